@@ -1,5 +1,6 @@
 """Arrays pass between libraries and swirlforge without copies, and in the order of their streams."""
 
+import ctypes
 import gc
 import weakref
 
@@ -9,7 +10,7 @@ from simulator import SimulatedGpu
 from vectors_index import VECTORS, job_of
 
 from swirlforge import InvalidJobError, P, Prover, Trace, columns, library
-from swirlforge.arrays.dlpack import CUDA
+from swirlforge.arrays.dlpack import CUDA, HOST, borrow
 
 VALUES = np.arange(-40, 88).reshape(16, 8)
 TYPES = ["bool", "int8", "uint8", "int16", "int32", "int64"]
@@ -75,6 +76,41 @@ def test_an_array_on_another_device_comes_through_the_host(gpu):
     assert np.array_equal(columns.field(foreign, device="cpu"), VALUES % P)
     with pytest.raises(BufferError, match="cannot be shared"):
         foreign.__dlpack__(dl_device=(CUDA, 1))
+
+
+@pytest.mark.parametrize(
+    ("on_gpu", "place", "copy", "flags"),
+    [
+        (False, None, None, 0),
+        (False, HOST, True, 2),
+        (True, None, None, 0),
+        (True, None, True, 2),
+        (True, HOST, None, 2),
+    ],
+)
+def test_a_copy_is_flagged_as_one(gpu, on_gpu, place, copy, flags):
+    result = columns.field(VALUES, device=gpu if on_gpu else "cpu")
+    capsule = result.__dlpack__(max_version=(1, 0), dl_device=place, copy=copy)
+    assert words_of(capsule)[3] == flags
+
+
+def test_an_empty_array_on_the_device_has_no_address(gpu):
+    assert borrow(columns.field(VALUES, device=gpu)[:0], None).address == 0
+
+
+def test_another_major_version_is_refused(monkeypatch):
+    capsule, foreign = VALUES.__dlpack__(max_version=(1, 0)), Foreign(VALUES)
+    words_of(capsule)[0] = 2
+    monkeypatch.setattr(foreign, "__dlpack__", lambda **_: capsule)
+    with pytest.raises(InvalidJobError, match="version 2 of DLPack"):
+        columns.field(foreign)
+
+
+def words_of(capsule):
+    """As dlpack.h has them: the version, the manager's context, its deleter and the flags."""
+    content = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    address = content(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+    return (ctypes.c_uint64 * 4).from_address(address)
 
 
 def to_library(name, array, device):

@@ -65,8 +65,8 @@ def launch_by_driver(device, formula, parameters, parallel, blocks, threads, arg
 def launch(device):
     if not device.target.is_gpu:
         pytest.skip("plain entries are for GPUs")
-    device.activate()
-    return launch_on_simulator if isinstance(device, SimulatedGpu) else launch_by_driver
+    with device.activated():
+        yield launch_on_simulator if isinstance(device, SimulatedGpu) else launch_by_driver
 
 
 def test_main_gives_every_case(device, launch):

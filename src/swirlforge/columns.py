@@ -63,7 +63,10 @@ def inverse(x: Array, *, device: DeviceChoice = None) -> FieldArray:
     view = machine.view(x, "the array")
     _check_size(view.size)
     with machine.device.turn():
-        values, launch = machine.read_only(broadcast(view, view.shape or (1,)), "the array"), machine.kernel(invert)
+        values, launch = (
+            machine.read_only(broadcast(view, view.shape or (1,)), "the array"),
+            machine.device.kernel(invert),
+        )
         results = machine.device.empty(view.size)
         launch(-(-launch.tiles(view.size) // BATCH), view.size, results, values.address)
     return FieldArray.of_columns(machine, results, view.shape)
@@ -95,8 +98,8 @@ class _Counter:
         # At most half of the slots are taken.
         self._slots = machine.device.empty(2 << (self._height - 1).bit_length())
         self._sums = machine.device.zeros(2 * self._height)
-        machine.kernel(clear_slots).map(self._slots.words, self._slots)
-        machine.kernel(index_rows).map(
+        machine.device.kernel(clear_slots).map(self._slots.words, self._slots)
+        machine.device.kernel(index_rows).map(
             self._height, self._slots, self._slots.words - 1, self._table.address, self._width
         )
 
@@ -122,7 +125,7 @@ class _Counter:
         missing = machine.device.upload(np.array([EMPTY], np.uint32))
         table = self._slots, self._slots.words - 1, self._table.address, self._height, self._width
         counting = (0, 0) if weights is None else (weights.address, 1)
-        machine.kernel(count_lookups).map(height, self._sums, cells.address, *counting, *table, missing)
+        machine.device.kernel(count_lookups).map(height, self._sums, cells.address, *counting, *table, missing)
         if (first := int(machine.device.download(missing, 1)[0])) != EMPTY:
             key = [
                 int(machine.device.download(cells.address + 4 * (i * height + first), 1)[0]) for i in range(self._width)
@@ -132,7 +135,7 @@ class _Counter:
 
     def totals(self) -> FieldArray:
         results = self._machine.device.empty(self._height)
-        self._machine.kernel(reduce_sums).map(self._height, results, self._sums)
+        self._machine.device.kernel(reduce_sums).map(self._height, results, self._sums)
         return FieldArray.of_columns(self._machine, results, (self._height,))
 
 

@@ -1,6 +1,7 @@
 """DLPack, by which array libraries share memory: https://dmlc.github.io/dlpack/latest/"""
 
 import ctypes
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 Place = tuple[int, int]
@@ -13,9 +14,8 @@ _SAME_AS = {3: 1, 13: CUDA}
 _TYPE_NAMES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
 _BOOL = 6
 _VERSIONED, _UNVERSIONED = b"dltensor_versioned", b"dltensor"
-_READ_ONLY_OR_COPIED = 0b11
-_FLAGS_AT, _VERSIONED_HEADER_BYTES = 24, 32
-"""Two version numbers, the manager's context, its deleter and the flags come before the tensor."""
+_READ_ONLY, _COPIED = 1, 2
+_MAJOR_VERSION = 1
 
 _is_named = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_IsValid", ctypes.pythonapi))
 _content = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -35,6 +35,17 @@ class _DLTensor(ctypes.Structure):
         ("shape", ctypes.POINTER(ctypes.c_int64)),
         ("strides", ctypes.POINTER(ctypes.c_int64)),
         ("byte_offset", ctypes.c_uint64),
+    )
+
+
+class _Versioned(ctypes.Structure):
+    _fields_ = (
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("context", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", _DLTensor),
     )
 
 
@@ -58,23 +69,27 @@ def place_of(array: Any) -> Place:
 def borrow(array: Any, stream: int | None) -> Tensor:
     """The producer makes `stream` wait for the work that fills the array."""
     try:
-        capsule = array.__dlpack__(stream=stream, max_version=(1, 0))
+        capsule = array.__dlpack__(stream=stream, max_version=(_MAJOR_VERSION, 0))
     except TypeError:  # The producer is older than DLPack 1.0.
         capsule = array.__dlpack__(stream=stream)
-    tensor = _tensor_in(capsule)
+    managed = _content_of(capsule)
+    tensor = managed.tensor
     shape = tuple(tensor.shape[axis] for axis in range(tensor.ndim))
     strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else row_major_strides(shape)
     name = "bool" if tensor.code == _BOOL else f"{_TYPE_NAMES.get(tensor.code, 'float')}{tensor.bits}"
     name += f"x{tensor.lanes}" if tensor.lanes != 1 else ""
-    flags = _content(capsule, _VERSIONED) + _FLAGS_AT if _is_named(capsule, _VERSIONED) else None
-    is_writable = flags is None or not ctypes.c_uint64.from_address(flags).value & _READ_ONLY_OR_COPIED
+    is_writable = not managed.flags & (_READ_ONLY | _COPIED)
     return Tensor((tensor.data or 0) + tensor.byte_offset, shape, strides, name, is_writable, capsule)
 
 
-def relabel(capsule: object, place: Place) -> object:
-    """Say where a fresh capsule's memory really is."""
-    tensor = _tensor_in(capsule)
+def relabel(capsule: object, place: Place, is_copy: bool) -> object:
+    """Say where a fresh capsule's memory really is, and whether the consumer has it to itself."""
+    managed = _content_of(capsule)
+    tensor = managed.tensor
     tensor.device_type, tensor.device_id = place
+    managed.flags |= _COPIED * is_copy
+    if place != HOST and 0 in tensor.shape[: tensor.ndim]:
+        tensor.data = None
     return capsule
 
 
@@ -85,7 +100,10 @@ def row_major_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(strides)
 
 
-def _tensor_in(capsule: object) -> _DLTensor:
-    if _is_named(capsule, _VERSIONED):
-        return _DLTensor.from_address(_content(capsule, _VERSIONED) + _VERSIONED_HEADER_BYTES)
-    return _DLTensor.from_address(_content(capsule, _UNVERSIONED))
+def _content_of(capsule: object) -> _Versioned | SimpleNamespace:
+    if not _is_named(capsule, _VERSIONED):
+        return SimpleNamespace(tensor=_DLTensor.from_address(_content(capsule, _UNVERSIONED)), flags=0)
+    managed = _Versioned.from_address(_content(capsule, _VERSIONED))
+    if managed.major != _MAJOR_VERSION:
+        raise BufferError(f"it gave version {managed.major} of DLPack, not {_MAJOR_VERSION}")
+    return managed

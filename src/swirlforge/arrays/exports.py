@@ -37,10 +37,14 @@ class Exported(ABC):
     ) -> Any:
         """The values are complete, so no stream needs to wait. NumPy makes the capsule, and with it the deleter."""
         here = self.__dlpack_device__()
-        wanted = here if dl_device is None else tuple(dl_device)
+        wanted = here if dl_device is None else (dl_device[0], dl_device[1])
         if wanted == HOST and (here == HOST or copy is not False):
-            return np.array(self, copy=copy).__dlpack__(max_version=max_version)
-        return dlpack.relabel(self._shared(wanted, bool(copy)).as_numpy().__dlpack__(max_version=max_version), here)
+            array = np.array(self, copy=copy)
+        else:
+            view = self._shared(wanted, bool(copy))
+            array = view.as_numpy()
+            self.machine.device.lend(array, view.owner)
+        return dlpack.relabel(array.__dlpack__(max_version=max_version), wanted, bool(copy) or wanted != here)
 
     @abstractmethod
     def _shared(self, wanted: tuple[int, ...], copy: bool) -> View:

@@ -3,16 +3,14 @@
 import threading
 from collections.abc import Iterable
 from functools import cache, lru_cache
-from typing import Any
 
 from swirlforge.arrays.dlpack import CUDA, place_of
 from swirlforge.arrays.tables import Table
 from swirlforge.arrays.transfer import Transfer
 from swirlforge.arrays.views import WORD, Array, MontgomeryMatrix, View, view_of
-from swirlforge.compiler.kernel import Kernel
 from swirlforge.errors import DeviceError, InvalidJobError
 from swirlforge.runtime.choose import open_device
-from swirlforge.runtime.device import Buffer, Device, Launcher
+from swirlforge.runtime.device import Buffer, Device
 
 DeviceChoice = str | Device | None
 """None is the GPU that an argument lies on, and otherwise the CPU."""
@@ -23,13 +21,6 @@ _opening = threading.Lock()
 class Machine:
     def __init__(self, device: Device) -> None:
         self.device, self.transfer = device, Transfer(device)
-        self._launchers: dict[tuple[Any, ...], Launcher] = {}
-
-    def kernel(self, kernel: Kernel, *specialisation: Any) -> Launcher:
-        """As `Device.kernel`, whose look-up takes longer than a launch."""
-        if (launcher := self._launchers.get((kernel, *specialisation))) is None:
-            launcher = self._launchers[kernel, *specialisation] = self.device.kernel(kernel, *specialisation)
-        return launcher
 
     def view(self, array: Array, what: str) -> View:
         if getattr(array, "machine", None) is self:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from math import prod
 from types import SimpleNamespace
@@ -50,6 +51,8 @@ class Consumer(Protocol):
 
     dlpack_device: Place
     dlpack_stream: int | None
+
+    def activated(self) -> AbstractContextManager[None]: ...
 
 
 class View(NamedTuple):
@@ -118,7 +121,9 @@ def view_of(array: Array, what: str, consumer: Consumer | None = None) -> View:
         place = dlpack.place_of(array)
         if place != HOST and consumer and place != consumer.dlpack_device:
             return _host_view(np.from_dlpack(array, device="cpu"), what)._replace(is_writable=False)
-        tensor = dlpack.borrow(array, consumer.dlpack_stream if consumer and place != HOST else None)
+        # PyTorch shares only the tensors of the thread's current device.
+        with consumer.activated() if consumer else nullcontext():
+            tensor = dlpack.borrow(array, consumer.dlpack_stream if consumer and place != HOST else None)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InvalidJobError(f"{what}: its library cannot share it ({error}); pass it as a NumPy array") from error
     dtype = _integer_type(tensor.type_name, what)

@@ -15,6 +15,8 @@ class Target:
     """A CPU's LLVM feature list."""
     fast_f64: bool = False
     """Whether f64 runs as fast as 32-bit products do, and beside them. Data-centre GPUs only."""
+    driver: int = 0
+    """The version of a GPU's driver. No code depends on it, but a kernel is traced anew for each."""
 
     @property
     def is_gpu(self) -> bool:

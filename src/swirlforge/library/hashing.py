@@ -19,7 +19,7 @@ def poseidon2(states: Array, *, device: DeviceChoice = None) -> FieldArray:
         raise InvalidJobError(f"the states: their shape is {view.shape}, not (rows, {WIDTH})")
     with machine.device.turn():
         cells, results = machine.read_only(view, "the states"), machine.device.empty(view.size)
-        machine.kernel(permute_states).map(view.shape[0], results, cells.address)
+        machine.device.kernel(permute_states).map(view.shape[0], results, cells.address)
     return FieldArray.of_columns(machine, results, view.shape)
 
 
@@ -30,5 +30,5 @@ def hash_rows(matrix: Array, *, device: DeviceChoice = None) -> FieldArray:
     height, width = view.shape
     with machine.device.turn():
         cells, results = machine.read_only(view, "the matrix"), machine.device.empty(DIGEST_WORDS * height)
-        machine.kernel(digest_rows, BabyBearPoseidon2()).map(height, results, cells.address, width)
+        machine.device.kernel(digest_rows, BabyBearPoseidon2()).map(height, results, cells.address, width)
     return FieldArray.of_columns(machine, results, (height, DIGEST_WORDS))

@@ -80,7 +80,7 @@ def _transform(
             for work in _passes(variables + shift, bits, subtracts, stride - 1 << inner, checks):
                 log_tiles = variables + shift - work.bits
                 places = [(item.address, 4 * item.strides[1] % 2**64) for item in (writing, reading)]
-                machine.kernel(mle_pass, work)(columns << log_tiles, *places[0], *places[1], log_tiles, flag)
+                machine.device.kernel(mle_pass, work)(columns << log_tiles, *places[0], *places[1], log_tiles, flag)
                 reading = writing
         return not (checks and machine.device.download(flag, 1)[0])
 

@@ -62,7 +62,7 @@ class RowFunction:
             raise InvalidJobError(f"{self._name}: it takes from 0 to {_MOST_ROWS:,} rows at once, not {height:,}")
         recording, shapes, container, names = self.trace(signature)
         cells, results, start = machine.device.empty(len(recording.outputs) * height), [], 0
-        machine.kernel(fill_rows, recording).map(height, cells, machine.device.table([_NO_STEP, *arguments]))
+        machine.device.kernel(fill_rows, recording).map(height, cells, machine.device.table([_NO_STEP, *arguments]))
         for shape in shapes:
             results.append(FieldArray.of_columns(machine, cells, (height, *shape), start))
             start += results[-1].size

@@ -50,7 +50,9 @@ def reversed_rows(
 ) -> Buffer:
     cells, side = machine.device.empty(columns << log_height), side_bits(machine.device.target.warp_lanes, log_height)
     sizes = columns, log_height, log_coset, side
-    machine.kernel(reverse_rows)(columns << log_height - 2 * side, cells, source, *sizes, montgomery(factor), negates)
+    machine.device.kernel(reverse_rows)(
+        columns << log_height - 2 * side, cells, source, *sizes, montgomery(factor), negates
+    )
     return cells
 
 

@@ -45,12 +45,12 @@ class MerkleTree:
             self._cells = reversed_rows(machine, cells.address, self.width, log_height, log_height, 2**32)
             # Unlike the prover's trees, this one keeps its leaves, which are siblings too if k is 0.
             nodes = self._nodes = machine.device.empty(2 * DIGEST_WORDS << log_height)
-            hash_rows = machine.kernel(merkle.hash_rows, hasher)
+            hash_rows = machine.device.kernel(merkle.hash_rows, hasher)
             sizes = self.width, self.height, k, self.queries, 0
             hash_rows(hash_rows.tiles(self.height), nodes.at(DIGEST_WORDS << log_height), self._cells, *sizes)
             for level in reversed(range(log_height)):
                 places = nodes.at(DIGEST_WORDS << level), nodes.at(2 * DIGEST_WORDS << level)
-                machine.kernel(merkle.compress_level, hasher).map(1 << level, *places)
+                machine.device.kernel(merkle.compress_level, hasher).map(1 << level, *places)
             root = machine.device.download(nodes.at(DIGEST_WORDS), DIGEST_WORDS)
         self.root: Digest = tuple(from_montgomery(root).tolist())
 
@@ -66,10 +66,10 @@ class MerkleTree:
             workers = len(numbers) * (-(-self.width // merkle.COLUMNS_PER_WORKER) + 1)
             sources = machine.device.upload(to_montgomery(numbers)), self._cells, self._nodes
             sizes = self.width, self.depth + self.k, self.depth, self.k, 0, 1
-            machine.kernel(merkle.open_queries)(workers, *buffers, *sources, *sizes)
+            machine.device.kernel(merkle.open_queries)(workers, *buffers, *sources, *sizes)
             for buffer in buffers:
                 # The word 1 is the Montgomery form of 1/2^32.
-                machine.kernel(scale_words).map(buffer.words, buffer, 1)
+                machine.device.kernel(scale_words).map(buffer.words, buffer, 1)
         views = (View(b.address, s, row_major_strides(s), WORD, None, b) for b, s in zip(buffers, shapes, strict=True))
         return Opening(*(FieldArray(machine, view) for view in views))
 

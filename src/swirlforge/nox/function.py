@@ -85,7 +85,7 @@ class CompiledFormula:
     def _launch(self, machine: Machine, sources: Sequence[Source], outputs: _Outputs, count: int, budget: int) -> bool:
         """Gives whether any element has failed."""
         device, residual, width = machine.device, self.residual, len(self.residual.results)
-        launcher = machine.kernel(map_formula, residual, tuple(source.column for source in sources))
+        launcher = device.kernel(map_formula, residual, tuple(source.column for source in sources))
         tile = launcher.lanes * elements_per_lane(residual, device.target)
         flags, has_failed = device.zeros(1 + len(sources)), False
         for first, size in self._batches(device, count):

@@ -150,5 +150,6 @@ def commit_matrix(params: Params, values: Array, device_name: str = "cpu", *, ha
     """The commitment of one preprocessed or cached part, of shape (height, width)."""
     check_hash_name(hash)
     transfer = Transfer(device := open_device(device_name))
-    (matrix,) = bring(transfer, [transfer.stage(table_of(values, "the matrix", consumer=device))])
-    return root_of(device, params, matrix, hash)
+    with device.turn():
+        (matrix,) = bring(transfer, [transfer.stage(table_of(values, "the matrix", consumer=device))])
+        return root_of(device, params, matrix, hash)

@@ -81,15 +81,15 @@ class Prover:
 
         degree = max(map(max_degree, key.airs), default=1)
         longest = max((len(i.message) for air in key.airs for i in air.interactions), default=0)
-        self.device.activate()
-        shop = self._shop = Workshop(self.device, HASHERS[key.hash], key.params, degree)
-        self._matrices = Matrices(self.device, key.params)
-        self._committer = Committer(self.device, key.params, shop.twiddles, shop.merkle)
-        self._loader = Loader(key, self.names, self.device, self._matrices, self._committer)
-        self._leaves = Leaves(shop, longest)
-        self._gkr, self._batch_skip, self._batch_rounds = Gkr(shop, self._leaves), BatchSkip(shop), BatchRounds(shop)
-        self._stacking, self._whir = Stacking(shop), Whir(shop)
-        self._copy, self._canonical = self.device.kernel(copy_words), self.device.kernel(make_canonical)
+        with self.device.turn():
+            shop = self._shop = Workshop(self.device, HASHERS[key.hash], key.params, degree)
+            self._matrices = Matrices(self.device, key.params)
+            self._committer = Committer(self.device, key.params, shop.twiddles, shop.merkle)
+            self._loader = Loader(key, self.names, self.device, self._matrices, self._committer)
+            self._leaves = Leaves(shop, longest)
+            self._gkr, self._batch_skip = Gkr(shop, self._leaves), BatchSkip(shop)
+            self._batch_rounds, self._stacking, self._whir = BatchRounds(shop), Stacking(shop), Whir(shop)
+            self._copy, self._canonical = self.device.kernel(copy_words), self.device.kernel(make_canonical)
 
     def compile(self, airs: Iterable[int] | None = None) -> None:
         """Compile all that this tier needs for any traces of these AIRs, by default all, and keep it in the cache."""

@@ -4,6 +4,7 @@ import ctypes
 import operator
 import struct
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import cycle, repeat
@@ -13,20 +14,20 @@ import numpy as np
 from cuda.bindings import driver as cu
 from numpy.typing import NDArray
 
+from swirlforge.arrays.dlpack import CUDA
 from swirlforge.compiler.kernel import Kernel
 from swirlforge.compiler.target import Target
 from swirlforge.errors import DeviceError
 from swirlforge.runtime.assemble import host_target
 from swirlforge.runtime.cache import Request, compile_all
 from swirlforge.runtime.cpu import entry_address, pack_slots
-from swirlforge.runtime.cuda_driver import Resources, check, find_gpu
+from swirlforge.runtime.cuda_driver import Resources, check, driver_version, find_gpu
 from swirlforge.runtime.cuda_memory import PinnedArena, Pool, Uploader
 from swirlforge.runtime.device import GPU_SCRATCH_WORDS, Device, HostBuffer, Launch, Span
 from swirlforge.runtime.words import copy_words
 
 _OLDEST_ARCH = 80
 _SIDE_STREAMS = 8
-_DLPACK_CUDA = 2
 _MOST_CLEARED_BY_KERNEL = 1 << 20
 
 
@@ -46,20 +47,22 @@ class CudaDevice(Device):
             raise DeviceError(f"the {model} is sm_{arch}, and swirlforge needs sm_{_OLDEST_ARCH} (Ampere) or later")
         self.name = f"cuda:{ordinal} ({model})"
         fast_f64 = use_f64 and attribute("SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO") <= 2
-        self.target = Target(f"sm_{arch}", fast_f64=fast_f64)
+        self.target = Target(f"sm_{arch}", fast_f64=fast_f64, driver=driver_version())
         self.cores = attribute("MULTIPROCESSOR_COUNT")
         self.scratch_words, self.launch_cost = GPU_SCRATCH_WORDS, 1 << 21
 
         resources = self._resources = Resources(gpu)
         weakref.finalize(self, resources.close).atexit = False
-        self.activate()
-        self._stream, *self._sides = (resources.stream() for _ in range(1 + _SIDE_STREAMS))
+        with resources.activated():
+            self._stream, *self._sides = (resources.stream() for _ in range(1 + _SIDE_STREAMS))
+            self._signal = resources.own(cu.cuEventCreate(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING), cu.cuEventDestroy)
+            self._pool = Pool(resources, ordinal, self._stream)
+            self._uploader = Uploader(resources, self._pool)
         self._streams: Iterator[Any] = repeat(self._stream)
-        self._signal = resources.own(cu.cuEventCreate(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING), cu.cuEventDestroy)
-        self.dlpack_device, self.dlpack_stream = (_DLPACK_CUDA, ordinal), int(self._stream)
+        self.dlpack_device, self.dlpack_stream = (CUDA, ordinal), int(self._stream)
 
-        self._pool = Pool(resources, ordinal, self._stream)
-        self._uploader = Uploader(resources, self._pool)
+        self._returned: deque[object] = deque()
+        """Lent memory that its borrower has dropped, but may still be reading on a stream of its own."""
         self._host_memory, self._staging = PinnedArena(resources), PinnedArena(resources)
         self._mirrors: list[int] = []
         """For each page of the staging arena, its copy on the device."""
@@ -69,8 +72,23 @@ class CudaDevice(Device):
         self._spare_events: list[Any] = []
         self._copy = self.kernel(copy_words)
 
-    def activate(self) -> None:
-        self._resources.activate()
+    @contextmanager
+    def activated(self) -> Iterator[None]:
+        with self._resources.activated():
+            if self._returned:
+                self._take_back()
+            yield
+
+    def lend(self, borrower: object, memory: object) -> None:
+        weakref.finalize(borrower, self._returned.append, memory).atexit = False
+
+    def _take_back(self) -> None:
+        # The borrowers' streams may be gone by now, so it takes a wait for the whole context.
+        with self._lock:
+            count = len(self._returned)
+            check(cu.cuCtxSynchronize())
+            for _ in range(count):
+                self._returned.popleft()
 
     def release(self, handle: Any) -> None:
         # No driver call: a finaliser may run on a thread without a context, or between concurrent launches.
@@ -78,13 +96,14 @@ class CudaDevice(Device):
         home.append(address)
 
     def trim(self) -> None:
-        self.activate()
-        self.wait()
-        self._pool.trim()
+        with self.turn():
+            self.wait()
+            self._pool.trim()
 
     def available_bytes(self) -> int:
-        self._pool.free_released()
-        return self._pool.available()
+        with self._lock, self.activated():
+            self._pool.free_released()
+            return self._pool.available()
 
     def clear(self, address: int, words: int) -> None:
         if words > _MOST_CLEARED_BY_KERNEL:
@@ -167,7 +186,8 @@ class CudaDevice(Device):
         return self._pool.allocate(size)
 
     def _allocate_copy(self, words: NDArray[np.uint32]) -> tuple[int, object]:
-        return self._uploader.upload(words)
+        with self._resources.activated():
+            return self._uploader.upload(words)
 
     def _stage(self, words: NDArray[np.uint32]) -> int:
         page, number, start = self._staging.take(words.size)

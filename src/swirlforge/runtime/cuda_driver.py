@@ -1,7 +1,9 @@
 """Finding a GPU, checking the driver's answers, and owning its objects."""
 
+import os
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from cuda.bindings import driver as cu
@@ -18,6 +20,10 @@ def check(result: tuple[Any, ...]) -> Any:
     return result[-1]
 
 
+def driver_version() -> int:
+    return int(check(cu.cuDriverGetVersion()))
+
+
 def find_gpu(ordinal: int) -> Any:
     try:
         (status,) = cu.cuInit(0)
@@ -25,7 +31,7 @@ def find_gpu(ordinal: int) -> Any:
         raise DeviceError("no NVIDIA driver is installed: libcuda cannot be loaded") from None
     if status != cu.CUresult.CUDA_SUCCESS:
         raise DeviceError(f"the NVIDIA driver finds no usable GPU ({status.name})")
-    if (version := check(cu.cuDriverGetVersion())) < _OLDEST_DRIVER:
+    if (version := driver_version()) < _OLDEST_DRIVER:
         raise DeviceError(f"the NVIDIA driver supports CUDA {version // 1000}, and swirlforge needs 13 (driver 580)")
     if ordinal >= (count := check(cu.cuDeviceGetCount())):
         raise DeviceError(f"there is no GPU {ordinal}: the driver finds {count}")
@@ -36,7 +42,7 @@ class Resources:
     """Driver objects, to be destroyed in the opposite order of their making."""
 
     def __init__(self, gpu: Any) -> None:
-        self._gpu = gpu
+        self._gpu, self._process = gpu, os.getpid()
         self.context = check(cu.cuDevicePrimaryCtxRetain(gpu))
         self._owned: list[tuple[Callable[[Any], Any], Any]] = []
         self.released: deque[Any] = deque()
@@ -46,13 +52,26 @@ class Resources:
         self._owned.append((destroy, check(result)))
         return result[-1]
 
-    def activate(self) -> None:
+    @contextmanager
+    def activated(self) -> Iterator[None]:
+        """The thread's context is also the current device of PyTorch and the like, so it is put back afterwards."""
+        if os.getpid() != self._process:
+            raise DeviceError("a GPU cannot be used after a fork: start processes with the method spawn")
+        before = check(cu.cuCtxGetCurrent())
         check(cu.cuCtxSetCurrent(self.context))
+        try:
+            yield
+        finally:
+            # To those libraries no context means the first GPU's, so that one may stay.
+            if int(before) or int(self._gpu):
+                cu.cuCtxSetCurrent(before)
 
     def stream(self) -> Any:
         return self.own(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING), cu.cuStreamDestroy)
 
     def close(self) -> None:
+        if os.getpid() != self._process:
+            return
         cu.cuCtxPushCurrent(self.context)
         cu.cuCtxSynchronize()
         for pointer in self.released:

@@ -109,8 +109,7 @@ class Uploader:
         self._copier = threading.local()
 
     def upload(self, words: NDArray[np.uint32]) -> tuple[int, tuple[Any, int]]:
-        """Any thread may call it. The copy is complete when it returns."""
-        self._resources.activate()
+        """Any thread in the device's context may call it. The copy is complete when it returns."""
         address, handle = self._pool.allocate_on(self._stream, max(words.nbytes, 4))
         if words.size <= _PAGE_WORDS:
             check(cu.cuMemcpyHtoDAsync(address, words.ctypes.data, words.nbytes, self._stream))
@@ -123,7 +122,7 @@ class Uploader:
     def _copy(self, address: int, words: NDArray[np.uint32]) -> None:
         copier = self._copier
         if not hasattr(copier, "stream"):
-            self._resources.activate()
+            check(cu.cuCtxSetCurrent(self._resources.context))
             copier.page, copier.stream = _pinned(self._resources, _PAGE_WORDS), self._resources.stream()
         copier.page.array[: words.size] = words
         check(cu.cuMemcpyHtoDAsync(address, copier.page.address, words.nbytes, copier.stream))

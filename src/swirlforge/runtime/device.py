@@ -6,7 +6,7 @@ import ctypes
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import accumulate, chain
 from typing import Any, NamedTuple, SupportsIndex
 
@@ -126,13 +126,14 @@ class Device(ABC):
         self.kernel_spans: list[Span] | None = None
         """While this is a list, every launch is timed into it."""
         self._launchers: dict[str, Launcher] = {}
+        self._asked: dict[tuple[Any, ...], Launcher] = {}
+        """By the arguments of `kernel`, since finding a request's key takes longer than a launch."""
         self._lock = threading.RLock()
 
     @contextmanager
     def turn(self) -> Iterator[None]:
         """Threads take turns to enqueue. The work is done at the turn's end, so any stream may then read it."""
-        with self._lock:
-            self.activate()
+        with self._lock, self.activated():
             try:
                 yield
             except MemoryError:
@@ -141,8 +142,17 @@ class Device(ABC):
                 self.wait()
 
     def kernel(self, kernel: Kernel, *specialisation: Any) -> Launcher:
-        request = Request(kernel, specialisation, self.target)
-        return self._launchers.setdefault(request.key, Launcher(self, request))
+        asked = kernel, specialisation, self.target
+        if (launcher := self._asked.get(asked)) is None:
+            request = Request(*asked)
+            launcher = self._asked[asked] = self._launchers.setdefault(request.key, Launcher(self, request))
+        return launcher
+
+    def adopt(self, request: Request, code: bytes) -> Launcher:
+        """Like `kernel`, for one that has been compiled elsewhere."""
+        launcher = self.kernel(request.kernel, *request.specialisation)
+        launcher.launch = launcher.launch or self._load(request.kernel, code)
+        return launcher
 
     def is_compiled(self, kernel: Kernel, *specialisation: Any) -> bool:
         return cached_code(Request(kernel, specialisation, self.target)) is not None
@@ -159,6 +169,7 @@ class Device(ABC):
         except Exception:
             # Otherwise the kernel at fault would be part of every later batch, and fail it.
             self._launchers = {key: each for key, each in self._launchers.items() if each.launch is not None}
+            self._asked.clear()
             raise
         for launcher, code in zip(pending, codes, strict=True):
             launcher.launch = self._load(launcher.request.kernel, code)
@@ -206,8 +217,12 @@ class Device(ABC):
     def trim(self) -> None:  # noqa: B027
         """Wait, and give the memory that is kept for the next proof back to the system."""
 
-    def activate(self) -> None:  # noqa: B027
-        """Make the device usable from the calling thread."""
+    def activated(self) -> AbstractContextManager[None]:
+        """Inside, the device is the calling thread's current one. A turn includes this."""
+        return nullcontext()
+
+    def lend(self, borrower: object, memory: object) -> None:  # noqa: B027
+        """Keep the memory until the borrower is gone, and the work that another library has enqueued on it is done."""
 
     def release(self, handle: Any) -> None:  # noqa: B027
         """Free an allocation, once the work enqueued so far is done. Any thread may call it."""
