@@ -140,8 +140,9 @@ class Twiddles:
 
     def __index__(self) -> int:
         if self._table is None:
-            self._table = self._device.empty(1 << self._log_size - 1)
-            self._make.map(self._table.words, self._table)
+            table = self._device.empty(1 << self._log_size - 1)
+            self._make.map(table.words, table)
+            self._table = table
         return self._table.address
 
 
