@@ -19,7 +19,7 @@ _WARMING_ROUNDS = 2
 
 def seconds(job: Path, copies: int, workers: int) -> float:
     def one_core(_: object) -> JobWorker:
-        return JobWorker(CpuDevice(1), "auto", "auto")
+        return JobWorker(CpuDevice(1), "auto", "auto", None)
 
     with open_workers(one_core, Lanes(1, 1), "cpu", True, workers) as pool, ThreadPoolExecutor(workers) as threads:
         prove = partial(pool.call, "prove")

@@ -53,3 +53,14 @@ def hashing_device(request):
 def real_device(request):
     """For work that is too large to simulate."""
     return _open(request.param)
+
+
+@pytest.fixture(params=["cpu", pytest.param("simulator", marks=pytest.mark.slow), CUDA_F64])
+def new_device(request):
+    """Makes devices that hold nothing yet."""
+    return lambda: _open(request.param)
+
+
+@pytest.fixture
+def new_gpu():
+    return lambda: _open("cuda-f64")

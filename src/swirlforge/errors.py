@@ -25,6 +25,17 @@ class DeviceError(SwirlforgeError):
     """The device is missing, or cannot do the work."""
 
 
+class OutOfMemoryError(DeviceError):
+    """The work needs more bytes than the device, the host or the limit has. Both figures include what is in use."""
+
+    def __init__(self, message: str, needed: int, available: int) -> None:
+        super().__init__(message, needed, available)
+        self.needed, self.available = needed, available
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
 class WrongTraceError(SwirlforgeError):
     """The traces break a constraint or leave a bus unbalanced, so there is no proof."""
 

@@ -8,7 +8,7 @@ from typing import NoReturn
 from swirlforge import __version__
 from swirlforge.cli.errors import UsageError
 from swirlforge.cli.nox_arguments import add_nox_commands
-from swirlforge.cli.options import add_device_option, add_tier_option, positive
+from swirlforge.cli.options import add_device_option, add_memory_limit_option, add_tier_option, positive
 from swirlforge.cli.ray_options import add_ray_options
 from swirlforge.cli.terminal import say
 from swirlforge.cli.vm_arguments import add_vm_commands
@@ -114,3 +114,4 @@ def _add_memory_option(parser: ArgumentParser) -> None:
         default="auto",
         help="low gives up time for memory, and auto does so when the device is short (default: %(default)s)",
     )
+    add_memory_limit_option(parser)

@@ -40,6 +40,7 @@ def run(
     runs: int,
     proof_out: Path | None,
     memory: Memory,
+    memory_limit: int | None,
     variants: Sequence[str],
     verifying: bool,
 ) -> None:
@@ -52,7 +53,7 @@ def run(
         job, proof = load_job(folder), None
         for variant in ("default", *variants):
             with progress(f"timing {name}"):
-                measured = measure(job, device, tier, runs, memory, variant)
+                measured = measure(job, device, tier, runs, memory, memory_limit, variant)
                 if proof is None and verifying:
                     verify(job.key, measured.proof)
             if proof is None:
@@ -80,10 +81,13 @@ def _f64_setting(variant: str) -> Iterator[None]:
             os.environ["SWIRLFORGE_F64"] = before
 
 
-def measure(job: Job, device: str, tier: Tier, runs: int, memory: Memory, variant: str) -> Measurement:
+def measure(
+    job: Job, device: str, tier: Tier, runs: int, memory: Memory, memory_limit: int | None, variant: str
+) -> Measurement:
     start = perf_counter()
     with _f64_setting(variant):
-        prover = Prover(job.key, device, tier, job.names, memory="low" if variant == "low" else memory)
+        memory = "low" if variant == "low" else memory
+        prover = Prover(job.key, device, tier, job.names, memory=memory, memory_limit=memory_limit)
     prover.prove(job.traces)
     first_seconds = perf_counter() - start
 

@@ -4,8 +4,8 @@ from pathlib import Path
 from time import perf_counter
 
 import swirlforge
-from swirlforge import Tier, load_job, verify
-from swirlforge.cli.prove import prove_job
+from swirlforge import Tier, verify
+from swirlforge.cli.prove import load, prove_loaded, read_job
 from swirlforge.cli.report import counted, duration, profile_lines
 from swirlforge.cli.terminal import progress, say
 from swirlforge.protocol.soundness import bits_text
@@ -14,11 +14,10 @@ _FOLDER = Path(swirlforge.__file__).with_name("demo")
 
 
 def run(device: str, tier: Tier, profile: bool) -> None:
-    with progress("reading the job"):
-        job = load_job(_FOLDER)
+    job = read_job(_FOLDER)
     cells = sum(part.size for trace in job.traces.values() for part in trace.parts)
     say(f"a segment of a RISC-V sorting program, exported from OpenVM: {counted(cells, 'cell')}")
-    proved = prove_job(job, device, tier, profile)
+    proved = prove_loaded(*load(job, device, tier), profile)
     say(proved.summary)
     with progress("verifying"):
         start = perf_counter()

@@ -18,7 +18,14 @@ from swirlforge.cluster import prove_jobs
 
 
 def prove_many(
-    folders: list[Path], output: Path, device: str, tier: Tier, memory: Memory, ray: bool | str, workers: int | None
+    folders: list[Path],
+    output: Path,
+    device: str,
+    tier: Tier,
+    memory: Memory,
+    memory_limit: int | None,
+    ray: bool | str,
+    workers: int | None,
 ) -> None:
     start, resumed = perf_counter(), 0
     files = [output / f"{os.path.basename(os.path.abspath(folder))}.proof" for folder in folders]
@@ -33,7 +40,14 @@ def prove_many(
             check_writable(file)
         file_of = dict(zip(folders, files, strict=True))
         proofs = prove_jobs(
-            folders, device=device, tier=tier, memory=memory, ray=ray, workers=workers, parts=output / ".parts"
+            folders,
+            device=device,
+            tier=tier,
+            memory=memory,
+            memory_limit=memory_limit,
+            ray=ray,
+            workers=workers,
+            parts=output / ".parts",
         )
         # Ray reports a lost worker on standard output.
         with closing(proofs), redirect_stdout(sys.stderr):

@@ -45,6 +45,7 @@ def _prove(
     segment_max_memory: int | None,
     device: str,
     tier: Tier,
+    memory_limit: int | None,
     ray: bool | str,
     workers: int | None,
 ) -> None:
@@ -55,7 +56,7 @@ def _prove(
     values = [value for argument in inputs for value in read_inputs(argument)]
     parts = None if is_stream(output) else output.with_name(f"{output.name}.parts")
     with progress("making keys and starting workers"):
-        prover = GuestProver(guest, device, tier, ray=ray, workers=workers)
+        prover = GuestProver(guest, device, tier, memory_limit=memory_limit, ray=ray, workers=workers)
     # Ray reports a lost worker on standard output, where the proof may be going.
     with redirect_stdout(sys.stderr), prover:
         with _progress_bar() as show:

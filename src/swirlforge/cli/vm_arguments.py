@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from collections.abc import Callable
 from pathlib import Path
 
-from swirlforge.cli.options import add_device_option, add_tier_option, positive
+from swirlforge.cli.options import add_device_option, add_memory_limit_option, add_tier_option, positive
 from swirlforge.cli.ray_options import add_ray_options
 
 
@@ -42,6 +42,7 @@ def add_vm_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     )
     add_device_option(prove)
     add_tier_option(prove, "auto")
+    add_memory_limit_option(prove)
     add_ray_options(prove)
 
     verify = action("verify", "have OpenVM's SDK verify a guest's app proof or STARK proof")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from swirlforge.cluster.store import Store, Stored, identity
 from swirlforge.cluster.workers import Lanes, open_workers, waiting_threads
-from swirlforge.errors import InvalidJobError, WrongTraceError
+from swirlforge.errors import InvalidJobError, OutOfMemoryError, WrongTraceError
 from swirlforge.protocol.job import load_job
 from swirlforge.prover.prover import Memory, Prover, Tier
 from swirlforge.runtime.device import Device
@@ -28,8 +28,8 @@ class JobProof(NamedTuple):
 
 
 class JobWorker:
-    def __init__(self, device: Device, tier: Tier, memory: Memory) -> None:
-        self._open = partial(Prover, device=device, tier=tier, memory=memory)
+    def __init__(self, device: Device, tier: Tier, memory: Memory, memory_limit: int | None) -> None:
+        self._open = partial(Prover, device=device, tier=tier, memory=memory, memory_limit=memory_limit)
         self._provers: dict[object, Prover] = {}
         self._device_turn = threading.Lock()
 
@@ -43,6 +43,8 @@ class JobWorker:
                 return prover.prove(job.traces), perf_counter() - start
             except (InvalidJobError, WrongTraceError) as error:
                 raise type(error)(f"{folder}: {error}") from None
+            except OutOfMemoryError as error:
+                raise OutOfMemoryError(f"{folder}: {error}", error.needed, error.available) from None
 
 
 def prove_jobs(
@@ -51,6 +53,7 @@ def prove_jobs(
     device: str = "auto",
     tier: Tier = "auto",
     memory: Memory = "auto",
+    memory_limit: int | None = None,
     ray: bool | str = False,
     workers: int | None = None,
     parts: Path | None = None,
@@ -61,7 +64,7 @@ def prove_jobs(
     the last one has been taken, and a later call takes from it those whose job's files have not changed.
     """
     store, jobs = Store(parts), [(folder, _identity(folder)) for folder in map(Path, folders)]
-    make = partial(JobWorker, tier=tier, memory=memory)
+    make = partial(JobWorker, tier=tier, memory=memory, memory_limit=memory_limit)
     with open_workers(make, _LANES, device, ray, workers) as pool, waiting_threads(pool.lanes) as threads:
 
         def prove(folder: Path, of: bytes) -> JobProof:

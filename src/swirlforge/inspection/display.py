@@ -95,8 +95,9 @@ def _cost_line(cost: Cost | None) -> str:
         return "No proof can have all of its AIRs at once"
     subject = f"With {counted(cost.assumed_height, 'row')} in each AIR, a proof" if cost.assumed_height else "The proof"
     return (
-        f"{subject} has {cost.proof_bytes:,} bytes and takes about {size(cost.peak_bytes)} of memory "
-        f"({size(cost.low_memory_peak_bytes)} in the low-memory mode)"
+        f"{subject} has {cost.proof_bytes:,} bytes and takes about {size(cost.peak_bytes)} on a GPU "
+        f"or {size(cost.cpu_peak_bytes)} on the CPU "
+        f"({size(cost.low_memory_peak_bytes)} or {size(cost.cpu_low_memory_peak_bytes)} in the low-memory mode)"
     )
 
 

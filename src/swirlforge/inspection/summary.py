@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from swirlforge.errors import InvalidJobError
+from swirlforge.errors import DeviceError, InvalidJobError
 from swirlforge.protocol.hashing import HashName
 from swirlforge.protocol.key import Air, Interaction, Key, Params, air_names
 from swirlforge.protocol.naming import bus_name, column_name, public_value_name
@@ -49,6 +49,9 @@ class Cost:
     proof_bytes: int
     peak_bytes: int
     low_memory_peak_bytes: int
+    """Both on a GPU."""
+    cpu_peak_bytes: int
+    cpu_low_memory_peak_bytes: int
     assumed_height: int | None
     """Without traces, the most rows that all AIRs can have at once. A preprocessed part keeps its own height."""
 
@@ -144,7 +147,7 @@ def _cost_of_tallest(key: Key) -> Cost | None:
     l_skip = key.params.l_skip
     fixed = {i: air.preprocessed.hypercube_dim + l_skip for i, air in enumerate(key.airs) if air.preprocessed}
     for log_height in reversed(range(key.params.log_stacked_height + 1)):
-        with suppress(InvalidJobError):
+        with suppress(InvalidJobError, DeviceError):
             return _cost(build_shape(key, dict.fromkeys(range(len(key.airs)), log_height) | fixed), 1 << log_height)
     return None
 
@@ -152,5 +155,7 @@ def _cost_of_tallest(key: Key) -> Cost | None:
 def _cost(shape: Shape, assumed_height: int | None) -> Cost:
     # Imported late, so that a key's `repr` never loads the prover.
     from swirlforge.prover.memory import predict_peak
+    from swirlforge.runtime.cpu import CpuDevice
 
-    return Cost(proof_size(shape), predict_peak(shape), predict_peak(shape, low=True), assumed_height)
+    gpu, cpu = ((predict_peak(shape, like), predict_peak(shape, like, low=True)) for like in (None, CpuDevice()))
+    return Cost(proof_size(shape), *gpu, *cpu, assumed_height)

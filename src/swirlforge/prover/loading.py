@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from swirlforge.arrays.tables import Table, table_of
+from swirlforge.arrays.tables import table_of
 from swirlforge.arrays.transfer import Staged, Transfer
 from swirlforge.arrays.views import Array, View
 from swirlforge.errors import InvalidJobError
@@ -16,11 +16,14 @@ from swirlforge.protocol.field import Words
 from swirlforge.protocol.hashing import DIGEST_WORDS, Digest, HashName, check_hash_name
 from swirlforge.protocol.key import Key, Params, air_label
 from swirlforge.protocol.shape import Shape
-from swirlforge.protocol.trace import Trace, fit_traces
+from swirlforge.protocol.trace import FittedTrace, Trace, fit_traces
 from swirlforge.prover.commit import Committer
 from swirlforge.prover.matrices import Matrices, Matrix
 from swirlforge.runtime.choose import open_device
 from swirlforge.runtime.device import Buffer, Device
+
+if TYPE_CHECKING:
+    from swirlforge.prover.phases import Phases
 
 _RUN_ALIGNMENT = 16
 """In bytes: kernels load four words at once."""
@@ -46,35 +49,53 @@ class LoadedTraces:
     public_values: list[Words]
 
 
+class Fitted(NamedTuple):
+    """Traces that fit a key, still where the caller has them."""
+
+    shape: Shape
+    traces: Mapping[int, FittedTrace]
+
+
 @dataclass(eq=False)
 class Loader:
-    key: Key
+    phases: "Phases"
     names: Sequence[str]
-    device: Device
-    matrices: Matrices
-    committer: Committer
     committed: dict[tuple[int, int], CommittedPart] = field(default_factory=dict)
     """The last commitment of each AIR's each part. It is reused while the values stay the same."""
-    transfer: Transfer = field(init=False)
 
     def __post_init__(self) -> None:
+        self.key, self.device = self.phases.key, self.phases.device
         self.transfer, self._compare = Transfer(self.device), self.device.kernel(compare_words)
         self.transfer.prepare()
 
-    def load(self, traces: Mapping[int, Trace]) -> LoadedTraces:
-        shape, fitted = fit_traces(self.key, traces, self.names, self.device)
-        places = [(trace.air_index, part) for trace in shape.traces for part in range(len(trace.air.parts))]
-        staged = [self.transfer.stage(fitted[air].parts[part]) for air, part in places]
-        # Copying needs no turn, and so overlaps another thread's proof.
-        with self.device.turn():
-            matrices = dict(zip(places, bring(self.transfer, staged), strict=True))
-            staged.clear()
-            lasting = {place: matrix for place, matrix in matrices.items() if place[1]}
-            for place in self._changed(lasting):
-                self._commit_part(*place, lasting[place], fitted[place[0]].parts[place[1]])
-            others = [[self.committed[t.air_index, i] for i in range(1, len(t.air.parts))] for t in shape.traces]
+    def fit(self, traces: Mapping[int, Trace]) -> Fitted:
+        return Fitted(*fit_traces(self.key, traces, self.names, self.device))
+
+    def stage(self, fitted: Fitted) -> list[Staged]:
+        """It needs no turn, and so can overlap another thread's proof."""
+        return [self.transfer.stage(table) for trace in fitted.traces.values() for table in trace.parts]
+
+    def load(self, fitted: Fitted, staged: list[Staged] | None = None) -> LoadedTraces:
+        """It needs the turn, and empties the list."""
+        (shape, traces), staged = fitted, staged or self.stage(fitted)
+        places = [(air, part) for air, trace in traces.items() for part in range(len(trace.parts))]
+        matrices = dict(zip(places, bring(self.transfer, staged), strict=True))
+        self.phases.make_tables()
+        for place in self._changed({place: matrix for place, matrix in matrices.items() if place[1]}):
+            self.committed.pop(place, None)
+            if isinstance((matrix := matrices.pop(place)).cells, View):
+                # The commitment outlives the caller's memory.
+                (matrix,) = bring(self.transfer, [self.transfer.stage(traces[place[0]].parts[place[1]])], borrow=False)
+            self.commit_part(place, matrix)
+        others = [[self.committed[t.air_index, i] for i in range(1, len(t.air.parts))] for t in shape.traces]
         common = [matrices[trace.air_index, 0] for trace in shape.traces]
-        return LoadedTraces(self, shape, common, others, [fitted[t.air_index].public_values for t in shape.traces])
+        return LoadedTraces(self, shape, common, others, [traces[t.air_index].public_values for t in shape.traces])
+
+    def commit_part(self, place: tuple[int, int], matrix: Matrix) -> None:
+        tree, root = _commit(self.device, self.phases.matrices, self.phases.committer, matrix, self.key.hash)
+        if place[1] == 1 and self.device.computes:
+            check_preprocessed(self.key, place[0], tuple(root.tolist()), self.names)
+        self.committed[place] = CommittedPart(matrix, tree, root)
 
     def _changed(self, parts: Mapping[tuple[int, int], Matrix]) -> list[tuple[int, int]]:
         """Those that differ from the last ones committed."""
@@ -85,37 +106,33 @@ class Loader:
             known = self.committed.get(place)
             is_new.append(known is None or known.matrix.log_height != matrix.log_height)
             if known and not is_new[-1]:
-                words = matrix.width << matrix.log_height
-                for start in range(0, words, _WORDS_A_COMPARISON):
+                for start in range(0, matrix.words, _WORDS_A_COMPARISON):
                     sides = (side.cells.address + 4 * start for side in (matrix, known.matrix))
-                    self._compare.map(min(words - start, _WORDS_A_COMPARISON), *sides, flags.at(number))
+                    self._compare.map(min(matrix.words - start, _WORDS_A_COMPARISON), *sides, flags.at(number))
         differ = self.device.download(flags, len(parts))
         return [place for place, new, differs in zip(parts, is_new, differ, strict=True) if new or differs]
 
-    def _commit_part(self, air_index: int, part: int, matrix: Matrix, table: Table) -> None:
-        if isinstance(matrix.cells, View):
-            # The commitment outlives the caller's memory.
-            (matrix,) = bring(self.transfer, [self.transfer.stage(table)], borrow=False)
-        tree, root = _commit(self.device, self.matrices, self.committer, matrix, self.key.hash)
-        if part == 1:
-            check_preprocessed(self.key, air_index, tuple(root.tolist()), self.names)
-        self.committed[air_index, part] = CommittedPart(matrix, tree, root)
 
+def bring(transfer: Transfer, staged: list[Staged], *, borrow: bool = True) -> list[Matrix]:
+    """The tables as matrices. Raises InvalidJobError at a value that is not below p.
 
-def bring(transfer: Transfer, staged: Sequence[Staged], *, borrow: bool = True) -> list[Matrix]:
-    """The tables as matrices. Raises InvalidJobError at a value that is not below p."""
-    device, flags = transfer.device, transfer.device.zeros(len(staged))
-    cells = [
-        item.pieces[0] if borrow and _is_ready(item) else transfer.convert(item, flags.at(number), montgomery=True)
-        for number, item in enumerate(staged)
-    ]
+    It empties the list, so that each raw copy is freed as soon as it is converted.
+    """
+    device, flags, tables = transfer.device, transfer.device.zeros(len(staged)), [item.table for item in staged]
+
+    def take(number: int) -> Buffer | View:
+        item = staged.pop(0)
+        return (
+            item.pieces[0] if borrow and _is_ready(item) else transfer.convert(item, flags.at(number), montgomery=True)
+        )
+
+    cells = [take(number) for number in range(len(tables))]
     if any(isinstance(memory, Buffer) for memory in cells):
-        for item, memory, flag in zip(staged, cells, device.download(flags, len(staged)), strict=True):
+        for table, memory, flag in zip(tables, cells, device.download(flags, len(tables)), strict=True):
             if flag and isinstance(memory, Buffer):
-                raise transfer.refusal(item.table, memory)
+                raise transfer.refusal(table, memory)
     return [
-        Matrix(memory, table.width, table.height.bit_length() - 1)
-        for memory, (table, _) in zip(cells, staged, strict=True)
+        Matrix(memory, table.width, table.height.bit_length() - 1) for memory, table in zip(cells, tables, strict=True)
     ]
 
 

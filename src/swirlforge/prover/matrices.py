@@ -24,6 +24,10 @@ class Matrix:
     width: int
     log_height: int
 
+    @property
+    def words(self) -> int:
+        return self.width << self.log_height
+
 
 class Lifted(NamedTuple):
     """A matrix with at least N rows. A shorter one is repeated for constraints, and spread for stacking."""
@@ -67,7 +71,7 @@ class Matrices:
         for matrix in matrices:
             source = matrix.cells.address
             if matrix.log_height >= l_skip:
-                lifted.append(Lifted(source, source, matrix.width << matrix.log_height, matrix.cells))
+                lifted.append(Lifted(source, source, matrix.words, matrix.cells))
                 continue
             cells = matrix.width << l_skip
             repeated, spread = copies.at(used), copies.at(used + cells)
@@ -86,6 +90,7 @@ class Matrices:
         if self._selectors is None:
             # One column for each short height, and then one whose start serves all the others.
             start = [z % (1 << a) == 0 for a in range(l_skip) for z in range(1 << l_skip)] + [True]
-            self._selectors = self._device.zeros((l_skip << l_skip) + (1 << self._params.log_stacked_height))
-            self._copy.map(len(start), self._selectors, self._device.table(to_montgomery(start), np.uint32))
+            selectors = self._device.zeros((l_skip << l_skip) + (1 << self._params.log_stacked_height))
+            self._copy.map(len(start), selectors, self._device.table(to_montgomery(start), np.uint32))
+            self._selectors = selectors
         return self._selectors.at(min(log_height, l_skip) << l_skip)

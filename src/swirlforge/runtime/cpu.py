@@ -11,13 +11,13 @@ from functools import cache, partial
 from typing import Any, SupportsIndex
 
 import numpy as np
-import psutil
 from numpy.typing import NDArray
 
 from swirlforge.compiler.kernel import Kernel
 from swirlforge.runtime.assemble import host_target
-from swirlforge.runtime.cpu_memory import GRAIN, Arena, Extent
-from swirlforge.runtime.device import Device, HostBuffer, Launch, Span, words_at
+from swirlforge.runtime.cpu_memory import Arena, Extent
+from swirlforge.runtime.device import GRAIN, Device, HostBuffer, Launch, Span, words_at
+from swirlforge.runtime.host_memory import available_host_bytes
 
 _ALIGNMENT = 64
 _DRAWS_PER_THREAD = 8
@@ -77,7 +77,9 @@ class CpuDevice(Device):
         self._arena = Arena()
 
     def available_bytes(self) -> int:
-        return int(psutil.virtual_memory().available)
+        # The system counts offered pages as available.
+        self._arena.offer_back()
+        return available_host_bytes()
 
     def clear(self, address: int, words: int) -> None:
         ctypes.memset(address, 0, 4 * words)
@@ -86,10 +88,8 @@ class CpuDevice(Device):
         return words_at(operator.index(address), words).copy()
 
     def host_buffer(self, words: int) -> HostBuffer:
-        address, memory = _aligned_array(4 * words)
-        self._staged.append(memory)
-        start = address - memory.ctypes.data
-        return HostBuffer(memory[start : start + 4 * words].view(np.uint32), address)
+        self._staged.append(buffer := self.empty(words))
+        return HostBuffer(words_at(buffer.address, words, buffer), buffer.address)
 
     def host_kernel(self, kernel: Kernel, *specialisation: Any) -> Callable[..., None]:
         return partial(self.kernel(kernel, *specialisation), 1)
@@ -103,7 +103,7 @@ class CpuDevice(Device):
 
     def release(self, handle: object) -> None:
         if isinstance(handle, Extent):
-            self._arena.released.append(handle)
+            handle.release()
 
     def seconds(self, span: Span) -> float:
         return float(span.end - span.start)

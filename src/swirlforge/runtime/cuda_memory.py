@@ -2,20 +2,19 @@
 
 import os
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 import numpy as np
 from cuda.bindings import driver as cu
 from numpy.typing import NDArray
 
-from swirlforge.errors import DeviceError
 from swirlforge.runtime.cuda_driver import Resources, check
-from swirlforge.runtime.device import HostBuffer, words_at
+from swirlforge.runtime.device import GPU_SMALL_BITS, HostBuffer, words_at
 
 _PAGE_WORDS = 1 << 20
-_SMALL_BITS = 20
-"""Allocations of up to 2^20 bytes are most of a proof's, and calling the driver for each would take a millisecond."""
+_DRIVER_BYTES = 1 << 27
+"""Left for what is not a buffer: the pool's granularity, staged tables and the kernels' code."""
 _MOST_COPIERS = 8
 """One thread copies a fifth as fast as the bus carries."""
 
@@ -34,13 +33,13 @@ class Pool:
         keep = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
         check(cu.cuMemPoolSetAttribute(self._pool, keep, cu.cuuint64_t(2**64 - 1)))
         self._own = resources.own
-        self._spare: list[list[int]] = [[] for _ in range(_SMALL_BITS + 1)]
+        self._spare: list[list[int]] = [[] for _ in range(GPU_SMALL_BITS + 1)]
         """By the logarithm of their size."""
 
     def allocate(self, size: int) -> tuple[int, tuple[Any, int]]:
         """The address and a handle: the list to which it returns, and the address again."""
         bits = (size - 1).bit_length()
-        if bits > _SMALL_BITS:
+        if bits > GPU_SMALL_BITS:
             self.free_released()
             return self.allocate_on(self._stream, size)
         spare = self._spare[bits]
@@ -52,7 +51,7 @@ class Pool:
     def allocate_on(self, stream: Any, size: int) -> tuple[int, tuple[Any, int]]:
         result = cu.cuMemAllocFromPoolAsync(size, self._pool, stream)
         if result[0] == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-            raise DeviceError(f"the GPU is out of memory: {size:,} bytes are needed, and {self.available():,} are free")
+            raise MemoryError
         address = int(check(result))
         return address, (self._released, address)
 
@@ -69,7 +68,7 @@ class Pool:
             for name in ("CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT", "CU_MEMPOOL_ATTR_USED_MEM_CURRENT")
         )
         status, free, _ = cu.cuMemGetInfo()
-        return int(check((status, free))) + reserved - used
+        return max(int(check((status, free))) + reserved - used - _DRIVER_BYTES, 0)
 
 
 def _pinned(resources: Resources, words: int) -> HostBuffer:
@@ -111,12 +110,21 @@ class Uploader:
     def upload(self, words: NDArray[np.uint32]) -> tuple[int, tuple[Any, int]]:
         """Any thread in the device's context may call it. The copy is complete when it returns."""
         address, handle = self._pool.allocate_on(self._stream, max(words.nbytes, 4))
-        if words.size <= _PAGE_WORDS:
-            check(cu.cuMemcpyHtoDAsync(address, words.ctypes.data, words.nbytes, self._stream))
-        check(cu.cuStreamSynchronize(self._stream))
-        if words.size > _PAGE_WORDS:
-            starts = range(0, words.size, _PAGE_WORDS)
-            list(self._copiers.map(lambda i: self._copy(address + 4 * i, words[i : i + _PAGE_WORDS]), starts))
+        copies: list[Future[None]] = []
+        try:
+            if words.size <= _PAGE_WORDS:
+                check(cu.cuMemcpyHtoDAsync(address, words.ctypes.data, words.nbytes, self._stream))
+            check(cu.cuStreamSynchronize(self._stream))
+            for start in range(0, words.size, _PAGE_WORDS) if words.size > _PAGE_WORDS else ():
+                copies.append(self._copiers.submit(self._copy, address + 4 * start, words[start:][:_PAGE_WORDS]))
+            for copy in copies:
+                copy.result()
+        except BaseException:
+            # Even after an interrupt the memory goes back, but not while a copy to it runs.
+            cu.cuStreamSynchronize(self._stream)
+            wait([copy for copy in copies if not copy.cancel()])
+            self._resources.released.append(address)
+            raise
         return address, handle
 
     def _copy(self, address: int, words: NDArray[np.uint32]) -> None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import ctypes
 import threading
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import accumulate, chain
+from math import prod
+from types import SimpleNamespace
 from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
@@ -15,28 +17,45 @@ from numpy.typing import ArrayLike, NDArray
 
 from swirlforge.compiler.kernel import Kernel
 from swirlforge.compiler.target import Target
-from swirlforge.errors import DeviceError
+from swirlforge.errors import OutOfMemoryError
 from swirlforge.runtime.cache import Request, cached_code, compile_all
+from swirlforge.runtime.host_memory import available_host_bytes
 
 GPU_SCRATCH_WORDS = 1 << 28
+GRAIN = 1 << 21
+"""A huge page. The CPU leaves smaller buffers to malloc, which reuses them well."""
+GPU_SMALL_BITS = 20
+"""Allocations of up to 2^20 bytes are most of a proof's, and calling the driver for each would take a millisecond."""
 
 Launch = Callable[[int, Sequence[SupportsIndex]], None]
 """Enqueues a loaded kernel, given the number of workers and the arguments."""
 
 
-def words_at(address: int, count: int) -> NDArray[np.uint32]:
-    """A view of host memory."""
-    return np.frombuffer(memoryview((ctypes.c_uint32 * count).from_address(address)), np.uint32)
+def words_at(address: int, count: int, owner: object = None) -> NDArray[np.uint32]:
+    """A view of host memory, which keeps its owner alive."""
+    interface = {"version": 3, "data": (address, False), "typestr": "=u4", "shape": (count,)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
+
+
+@contextmanager
+def freeing_on_error() -> Iterator[None]:
+    """An exception's frames would keep their buffers for as long as it lives, which in a notebook is long."""
+    try:
+        yield
+    except BaseException as error:
+        traceback.clear_frames(error.__traceback__)
+        raise
 
 
 class Buffer:
     """Device memory, counted in 32-bit words. Work that is already enqueued may outlive the last reference to it."""
 
-    __slots__ = ("_device", "_handle", "address", "words")
+    __slots__ = ("_device", "_handle", "_size", "address", "words")
 
     def __init__(self, device: Device, address: int, words: int, handle: object) -> None:
         self._device, self.address, self.words, self._handle = device, address, words, handle
-        device.live_bytes += 4 * words
+        self._size = device.footprint(words)
+        device.live_bytes += self._size
         device.peak_bytes = max(device.peak_bytes, device.live_bytes)
 
     def __index__(self) -> int:
@@ -47,7 +66,7 @@ class Buffer:
         return self.address + 4 * word
 
     def __del__(self) -> None:
-        self._device.live_bytes -= 4 * self.words
+        self._device.live_bytes -= self._size
         self._device.release(self._handle)
 
 
@@ -107,6 +126,15 @@ class Span(NamedTuple):
     end: Any
 
 
+def _host_shortage(error: MemoryError) -> OutOfMemoryError:
+    """For memory that is no buffer. Only NumPy says how much it wanted."""
+    available = available_host_bytes()
+    wanted = prod(error.shape) * error.dtype.itemsize if hasattr(error, "shape") and hasattr(error, "dtype") else 0
+    needed = max(wanted, available + 1)
+    message = f"the host is out of memory: at least {needed:,} more bytes are needed, and {available:,} are available"
+    return OutOfMemoryError(message, needed, available)
+
+
 class Device(ABC):
     name: str
     target: Target
@@ -114,6 +142,8 @@ class Device(ABC):
     """Threads or multiprocessors."""
     scratch_words: int
     """A good size for a buffer that one kernel fills and the next consumes."""
+    computes: bool = True
+    """Not so one that only counts memory."""
     launch_cost: int = 0
     """How many operations the interpreter does in the time that one more launch takes."""
     dlpack_device: tuple[int, int] = (1, 0)
@@ -123,6 +153,8 @@ class Device(ABC):
 
     def __init__(self) -> None:
         self.live_bytes = self.peak_bytes = 0
+        self.limit: int | None = None
+        """The most that `live_bytes` may be during the present turn."""
         self.kernel_spans: list[Span] | None = None
         """While this is a list, every launch is timed into it."""
         self._launchers: dict[str, Launcher] = {}
@@ -131,15 +163,37 @@ class Device(ABC):
         self._lock = threading.RLock()
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
+    def turn(self, limit: int | None = None) -> Iterator[None]:
         """Threads take turns to enqueue. The work is done at the turn's end, so any stream may then read it."""
         with self._lock, self.activated():
+            outer = self.limit
             try:
-                yield
-            except MemoryError:
-                raise DeviceError(f"the host is out of memory, with {self.live_bytes:,} bytes in use") from None
+                self.limit = outer if limit is None else limit
+                with freeing_on_error():
+                    yield
+            except MemoryError as error:
+                raise _host_shortage(error) from None
             finally:
+                self.limit = outer
                 self.wait()
+
+    def footprint(self, words: int) -> int:
+        """The bytes that a buffer takes, as the allocator rounds them."""
+        size = 4 * words or 4
+        if self.target.is_gpu:
+            return size if size >> GPU_SMALL_BITS else 1 << (size - 1).bit_length()
+        return size if size < GRAIN else size + -size % GRAIN
+
+    def capacity(self) -> int:
+        """The most that `live_bytes` could be now. It needs the turn."""
+        most = self.live_bytes + self.available_bytes()
+        return most if self.limit is None else min(most, self.limit)
+
+    def shortage(self, needed: int, capacity: int, advice: str = "") -> OutOfMemoryError:
+        place = "the GPU" if self.target.is_gpu else "the host"
+        cause = "the memory limit is too low" if capacity == self.limit else f"{place} is out of memory"
+        message = f"{cause}: {needed:,} bytes are needed, and {capacity:,} are available{advice}"
+        return OutOfMemoryError(message, needed, capacity)
 
     def kernel(self, kernel: Kernel, *specialisation: Any) -> Launcher:
         asked = kernel, specialisation, self.target
@@ -176,8 +230,7 @@ class Device(ABC):
 
     def empty(self, words: int) -> Buffer:
         """Uninitialised memory, aligned to at least 64 bytes."""
-        address, handle = self._allocate(4 * max(words, 1))
-        return Buffer(self, address, words, handle)
+        return self._new_buffer(words, self._allocate, 4 * words or 4)
 
     def zeros(self, words: int) -> Buffer:
         buffer = self.empty(words)
@@ -187,8 +240,7 @@ class Device(ABC):
     def upload(self, array: NDArray[Any]) -> Buffer:
         """A lasting copy of an array's bytes, in row-major order. It may run beside another thread's work."""
         words = np.ascontiguousarray(array).reshape(-1).view(np.uint32)
-        address, handle = self._allocate_copy(words)
-        return Buffer(self, address, words.size, handle)
+        return self._new_buffer(words.size, self._allocate_copy, words)
 
     def table(self, rows: ArrayLike, dtype: type[np.generic] = np.uint64) -> int:
         """The address of a copy of a small array, valid until the next `wait`. Making it never waits."""
@@ -227,6 +279,18 @@ class Device(ABC):
     def release(self, handle: Any) -> None:  # noqa: B027
         """Free an allocation, once the work enqueued so far is done. Any thread may call it."""
 
+    def _new_buffer(self, words: int, allocate: Callable[[Any], tuple[int, object]], argument: object) -> Buffer:
+        if (limit := self.limit) is not None and self.live_bytes + self.footprint(words) > limit:
+            raise self.shortage(self.live_bytes + self.footprint(words), limit)
+        try:
+            address, handle = allocate(argument)
+        except MemoryError:
+            # If as much seems free, it lies in pieces.
+            size = self.footprint(words)
+            free = min(self.available_bytes(), size - 1)
+            raise self.shortage(self.live_bytes + size, self.live_bytes + free) from None
+        return Buffer(self, address, words, handle)
+
     @abstractmethod
     def available_bytes(self) -> int:
         """How much more can be allocated."""
@@ -257,7 +321,7 @@ class Device(ABC):
 
     @abstractmethod
     def _allocate(self, size: int) -> tuple[int, object]:
-        """The address of `size` new bytes, and the handle that `release` takes."""
+        """The address of `size` new bytes, and the handle that `release` takes. It may raise MemoryError."""
 
     def _allocate_copy(self, words: NDArray[np.uint32]) -> tuple[int, object]:
         """For a device whose memory is the host's."""

@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from time import perf_counter
 from typing import Any, NamedTuple, TypedDict, cast
 
@@ -48,8 +48,8 @@ class Proved(NamedTuple):
 class Engine:
     """A prover for each key. They share one device, and so one pool of memory, and take turns."""
 
-    def __init__(self, device: Device, tier: Tier) -> None:
-        self.device, self._tier = device, tier
+    def __init__(self, device: Device, tier: Tier, memory_limit: int | None = None) -> None:
+        self.device, self._open = device, partial(Prover, device=device, tier=tier, memory_limit=memory_limit)
         self.capacity = device.available_bytes()
         self._provers: dict[str, Prover] = {}
         self._turn = threading.Lock()
@@ -62,7 +62,7 @@ class Engine:
         with self._turn:
             start = perf_counter()
             if key["name"] not in self:
-                prover = Prover(decode_key(key["content"]), self.device, self._tier, key["air_names"])
+                prover = self._open(decode_key(key["content"]), names=key["air_names"])
                 prover.compile()
                 _end_compiling_processes()
                 self._provers[key["name"]] = prover

@@ -21,7 +21,8 @@ class GuestProver:
     """Make it once for a guest, prove many runs, and close it. Its workers keep their keys and kernels.
 
     `ray` is True for a Ray instance on this machine, or a cluster's address. `workers` is then their number, by
-    default one for each GPU, or for each machine if there are no GPUs.
+    default one for each GPU, or for each machine if there are no GPUs. `memory_limit` is for each worker's
+    provers, and does not count the traces, which are OpenVM's.
     """
 
     def __init__(
@@ -30,11 +31,12 @@ class GuestProver:
         device: str = "auto",
         tier: Tier = "auto",
         *,
+        memory_limit: int | None = None,
         ray: bool | str = False,
         workers: int | None = None,
     ) -> None:
         self.guest, self._stages, self._resources = guest, guest.stages, ExitStack()
-        make = partial(_make_worker, guest, tier)
+        make = partial(_make_worker, guest, tier, memory_limit)
         self._workers = self._resources.enter_context(open_workers(make, LANES, device, ray, workers))
 
     def prove(
@@ -72,5 +74,5 @@ class GuestProver:
         self.close()
 
 
-def _make_worker(guest: Guest, tier: Tier, device: Device) -> Worker:
-    return Worker(guest.stages, Engine(device, tier))
+def _make_worker(guest: Guest, tier: Tier, memory_limit: int | None, device: Device) -> Worker:
+    return Worker(guest.stages, Engine(device, tier, memory_limit))
