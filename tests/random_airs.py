@@ -94,7 +94,7 @@ class RandomSystem:
         for column, rows in zip(common.values(), [counts, *fields], strict=True):
             column[places] = rows
         count, *message = map(air.column, common)
-        air.receive(bus, message, count)
+        air.receive(bus, message, count, count_weight=1)
         self.traces[air.name] = Trace(common)
         self.received += [Cell(air.name, "field0", int(row), bus.name) for row in np.flatnonzero(common["count"])]
 

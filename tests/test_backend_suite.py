@@ -56,8 +56,8 @@ def self_interacting(widths, height):
     airs = [AirBuilder(f"Loop {number}") for number in range(len(widths))]
     for air, width in zip(airs, widths, strict=True):
         x, bus = air.columns("x", width), Bus("loop", index=4, mixed_lengths=True)
-        air.send(bus, x, x[0])
-        air.receive(bus, x.next, x[0].next)
+        air.send(bus, x, x[0], count_weight=1)
+        air.receive(bus, x.next, x[0].next, count_weight=1)
     return airs, [Trace(np.random.default_rng(width).integers(P, size=(height, width))) for width in widths]
 
 

@@ -69,9 +69,9 @@ def test_an_assertion_fails_in_the_rows_where_it_is_false(state, failing):
         (lambda air, x: air.send(BUS, x), 1, 1),
         (lambda air, x: air.send(BUS, [x], x, count_weight=9), 7, 9),
         (lambda air, x: air.receive(BUS, [x], 3), -3, 3),
-        (lambda air, x: air.lookup_key(BUS, [x], x), 7, 1),
+        (lambda air, x: air.lookup_key(BUS, [x], x, count_weight=1), 7, 1),
         (lambda air, x: air.add_key_with_lookups(BUS, [x], x), -7, 0),
-        (lambda air, x: air.when(x - 5).receive(BUS, [x]), -2, 1),
+        (lambda air, x: air.when(x - 5).receive(BUS, [x], count_weight=1), -2, 1),
     ],
 )
 def test_an_interaction_has_its_count_and_weight(interact, count, weight):
@@ -194,21 +194,53 @@ def test_a_refused_array_adds_none_of_its_constraints():
     assert failing_rows(air, [[0], [1]]) == []
 
 
+def weight_of(interact):
+    """a and b are bits, t is 0, 1 or 2, and x is free."""
+    air = AirBuilder("Air")
+    a, b, t, x = map(air.column, "abtx")
+    air.assert_bool(a)
+    air.assert_zero((1 - b) * b)
+    air.assert_tern(t)
+    interact(air, a, b, t, x)
+    return keygen(air, max_height=4).airs[0].interactions[0].count_weight
+
+
 @pytest.mark.parametrize(
     ("interact", "weight"),
     [
-        (lambda air, x: air.send(BUS, x, 1000 * x), 1000),
-        (lambda air, x: air.receive(BUS, x, -(x * 4) * 2), 8),
-        (lambda air, x: air.send(BUS, x, air.constant(1000)), 1000),
-        (lambda air, x: air.when(3 * x).send(BUS, x, 5), 15),
-        (lambda air, x: air.when(x).send(BUS, x, 1 << 22), 1 << 22),
-        (lambda air, x: air.send(BUS, x, x * (x - 1) / 2), 1),
+        (lambda air, a, b, t, x: air.send(BUS, x, 1000 * a), 1000),
+        (lambda air, a, b, t, x: air.receive(BUS, x, -(a * 4) * 2), 8),
+        (lambda air, a, b, t, x: air.send(BUS, x, air.constant(1 << 25)), 1 << 25),
+        (lambda air, a, b, t, x: air.when(3 * b.next).send(BUS, x, 5), 15),
+        (lambda air, a, b, t, x: air.send(BUS, x, a + b + t), 4),
+        (lambda air, a, b, t, x: air.send(BUS, x, a - 3 * b), 3),
+        (lambda air, a, b, t, x: air.when_transition().lookup_key(BUS, x, (1 - a) * t), 2),
+        (lambda air, a, b, t, x: [air.lookup_key(BUS, x, a + b), air.assert_bool(a + b)], 1),
+        (lambda air, a, b, t, x: [air.assert_bool(x * t), air.send(BUS, x, x * t)], 1),
+        (lambda air, a, b, t, x: [air.assert_bool(x - 5), air.send(BUS, x, x - 5)], 1),
+        (lambda air, a, b, t, x: [air.assert_eq(x, 7), air.send(BUS, x, x)], 7),
+        (lambda air, a, b, t, x: air.send(BUS, x, air.preprocessed("n", [0, 3, -9, 1])), 9),
     ],
 )
-def test_the_default_weight_covers_a_constant_factor(interact, weight):
-    air = AirBuilder("Air")
-    interact(air, air.column("x"))
-    assert keygen(air, max_height=4).airs[0].interactions[0].count_weight == weight
+def test_the_default_weight_is_the_largest_count_that_the_constraints_allow(interact, weight):
+    assert weight_of(interact) == weight
+
+
+@pytest.mark.parametrize(
+    ("interact", "cause"),
+    [
+        (lambda air, a, b, t, x: air.send(BUS, a, x), "the count x could be any value"),
+        (lambda air, a, b, t, x: air.when(x).receive(BUS, a), "could be any value"),
+        (lambda air, a, b, t, x: air.lookup_key(BUS, a, air.public_value("v")), "could be any value"),
+        (lambda air, a, b, t, x: [air.when(a).assert_bool(x), air.send(BUS, a, x)], "could be any value"),
+        (lambda air, a, b, t, x: [air.assert_zero(x * (x.next - 1)), air.send(BUS, a, x)], "could be any value"),
+        (lambda air, a, b, t, x: air.send(BUS, x, t * (t - 1) / 2), "could be any value"),
+        (lambda air, a, b, t, x: air.lookup_key(BUS, x, a - b), "could be negative"),
+    ],
+)
+def test_a_count_that_nothing_bounds_needs_a_stated_weight(interact, cause):
+    with pytest.raises(InvalidAirError, match=f"test_builder.py.*{cause}.*count_weight"):
+        weight_of(interact)
 
 
 def test_a_list_may_mix_single_values_and_arrays():

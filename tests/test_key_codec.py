@@ -14,10 +14,10 @@ from vectors_index import VECTORS, job_of
 
 from swirlforge.errors import InvalidKeyError
 from swirlforge.protocol.field import P
-from swirlforge.protocol.key import Decoding, HeightConstraint, Interaction, Params, Proximity
+from swirlforge.protocol.key import Decoding, HeightConstraint, Interaction, Params, Preprocessed, Proximity
 from swirlforge.protocol.key_codec import decode_key, encode_key, encode_key_body, load_key, pre_hash
 from swirlforge.protocol.nodes import Constant, Entry, Op, Operation, Selector, Variable, node_degrees, node_table
-from swirlforge.protocol.varints import VarintReader, encode_varints
+from swirlforge.protocol.varints import RUN, VarintReader, encode_varints
 
 
 def sealed(body):
@@ -75,10 +75,11 @@ UNUSABLE = {
     "WHIR folds 12 variables, but a stacked column has only 10": {"params": {"k": 4}},
     "a codeword has 2^28 rows": {"params": {"log_blowup": 18}},
     "a round of WHIR makes no queries": {"params": {"query_counts": (1, 0)}},
-    "a proof of work has 31 bits": {"params": {"mu_pow_bits": 31}},
-    "a proof of work has 32 bits": {"params": {"query_pow_bits": 32}},
-    "a proof of work has 33 bits": {"params": {"folding_pow_bits": 33}},
-    "a proof of work has 34 bits": {"params": {"logup_pow_bits": 34}},
+    "the common part has no columns": {"air": {"common_width": 0}},
+    "the cached1 part has no columns": {"air": {"cached_widths": (1, 0)}},
+    "the preprocessed part has no columns": {"air": {"preprocessed": Preprocessed(0, (0,) * 8, 0, 1)}},
+    "the preprocessed part has 2^-1 rows": {"air": {"preprocessed": Preprocessed(1, (0,) * 8, -3, 1)}},
+    "the preprocessed part has 2^11 rows": {"air": {"preprocessed": Preprocessed(1, (0,) * 8, 9, 1)}},
     "max_interaction_count is 4294967296": {"params": {"max_interaction_count": 2**32}},
     "more than 64 bits": {"params": {"w_stack": 2**64}},
     "AIR 0: node 0 has an operand that does not come before it": only_nodes(Operation(Op.NEG, 0, 0, 1)),
@@ -101,7 +102,7 @@ UNUSABLE = {
         "air": {"nodes": list(QUARTIC), "constraints": (), "interactions": (Interaction((2,), 0, 0, 1),)}
     },
     "it holds 2 where 0 or 1 belongs": {"air": {"need_rot": 2}},
-    "another value where 0 or 1 belongs": {"air": {"max_degree": 200, "is_required": 2}},
+    "it holds 3 where 0 or 1 belongs": {"air": {"max_degree": 200, "is_required": 3}},
     "height constraint 0 has 2 coefficients for 1 AIRs": {"height_constraints": (HeightConstraint((1, 1), 9),)},
     "coefficient is 4294967296": {"height_constraints": (HeightConstraint((2**32,), 9),)},
     "threshold is 4294967296": {"height_constraints": (HeightConstraint((1,), 2**32),)},
@@ -151,12 +152,12 @@ def test_damage():
 
 
 def test_a_huge_count_allocates_nothing():
-    refused(encode_varints([2, 8, 4096, 1, 3, 2**60]), "ends too early")
+    refused(encode_varints([2, 8, 4096, 1, 3, 2**60]), "more than the limit")
 
 
 def test_a_huge_count_of_nodes_allocates_nothing():
     body = fib_body(**only_nodes(Variable(Entry.PUBLIC, 0, 0, 77)))
-    refused(sealed(body.replace(bytes([1, 0, 2, 77]), encode_varints([2**60]))), "ends too early")
+    refused(sealed(body.replace(bytes([1, 0, 2, 77]), encode_varints([2**60]))), "more than the limit")
 
 
 @pytest.mark.parametrize("place", range(4))
@@ -169,7 +170,7 @@ def test_one_wrong_variable_among_right_ones(wrong, place):
 
 def test_decoded_nodes_stand_for_their_list():
     nodes = [Variable(Entry.PUBLIC, 0, 0, 1), Constant(5), *Selector, Operation(Op.NEG, 1, 1, 2**64 - 1)]
-    unused = (Variable(Entry.MAIN, 0, 1, 1), Variable(Entry.PUBLIC, 0, 0, 2))
+    unused = [Variable(Entry.MAIN, 0, 1, 1), Variable(Entry.PUBLIC, 0, 0, 2)]
     (air,) = decode_key(sealed(fib_body(**only_nodes(*nodes, unused=unused)))).airs
     assert (repr(air.nodes), repr(air.unused)) == (repr(nodes), repr(unused))
     assert air == replace(air, nodes=nodes) == pickle.loads(pickle.dumps(air))
@@ -199,9 +200,25 @@ def test_varints_of_the_postcard_specification():
 
 
 @quick
-@given(st.lists(st.integers(0, 2**64 - 1)))
-def test_varints_round_trip(values):
-    assert VarintReader(encode_varints(values)).take(len(values)) == values
+@given(st.lists(st.integers(0, 2**64 - 1)), st.sampled_from([1, 100]))
+def test_varints_round_trip(values, repeats):
+    assert VarintReader(encode_varints(values * repeats)).take(len(values) * repeats) == tuple(values * repeats)
+
+
+@pytest.mark.parametrize("before", [0, 100, RUN + 100])
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"\x81\x00", "padded"),
+        (b"\xff" * 9 + b"\x02", "more than 64 bits"),
+        (b"\x80" * 2000 + b"\x01", "more than 64 bits"),
+        (b"\x80", "ends too early"),
+    ],
+    ids=range(4),
+)
+def test_a_malformed_integer_is_found_alone_and_in_a_run(before, data, cause):
+    with pytest.raises(InvalidKeyError, match=cause):
+        VarintReader(bytes(before) + data).take(before + 1)
 
 
 def test_degrees_of_a_long_chain_of_squarings_stay_small():

@@ -63,7 +63,7 @@ def test_height_constraints_are_openvms(vector):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_the_node_list_follows_the_definition(seed):
-    rng, air = random.Random(seed), AirBuilder("Random", max_degree=32)
+    rng, air = random.Random(seed), AirBuilder("Random", max_degree=16)
     x, fixed = air.column("x"), air.cached_column("fixed")
     leaves = {
         Variable(Entry.MAIN, 1, 0, 0): x,
@@ -86,7 +86,7 @@ def test_the_node_list_follows_the_definition(seed):
     constraints, fields = [grow(4) for _ in range(8)], [grow(3) for _ in range(3)]
     air.push_interaction(BUS, map(build, fields[:2]), build(fields[2]), 1)
     air.assert_zero(map(build, constraints))
-    (made,) = toy_key(air, params=replace(job_of("fib").key.params, max_constraint_degree=32)).airs
+    (made,) = toy_key(air, params=replace(job_of("fib").key.params, max_constraint_degree=16)).airs
 
     nodes = []
     roots = [add_tree(nodes, tree) for tree in constraints + fields]

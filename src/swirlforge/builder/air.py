@@ -12,14 +12,9 @@ from swirlforge.builder.draft import COMMON_PART, PUBLIC_VALUES, Draft, Place, S
 from swirlforge.builder.expressions import INTEGERS, Expr, ExprArray, Scalar, Values, as_array, node_of
 from swirlforge.builder.origins import mistake
 from swirlforge.protocol.field import P
+from swirlforge.protocol.limits import DEGREE
 from swirlforge.protocol.metadata import Origin, element_name
 from swirlforge.protocol.nodes import Entry, Selector
-
-_HIGHEST_DEGREE = 255
-"""A key holds an AIR's degree in one byte."""
-
-_LARGEST_SCALE = 1 << 20
-"""A larger factor of a count is taken for a division, as in x * (x - 1) / 2."""
 
 
 class AirBuilder:
@@ -31,8 +26,8 @@ class AirBuilder:
 
     def __init__(self, name: str, *, optional: bool = False, max_degree: int = 8) -> None:
         check_name(name, "an AIR")
-        if max_degree not in range(1, _HIGHEST_DEGREE + 1):
-            raise mistake(f"max_degree is from 1 to {_HIGHEST_DEGREE}, not {max_degree!r}")
+        if max_degree not in range(1, DEGREE.most + 1):
+            raise mistake(f"max_degree is from 1 to {DEGREE.most}, not {max_degree!r}")
         self.draft = Draft(name, bool(optional), max_degree)
         self._conditions: tuple[Expr, ...] = ()
         self._prefix = ""
@@ -157,36 +152,43 @@ class AirBuilder:
     def send(
         self, bus: Bus, message: Values, count: Scalar = 1, *, count_weight: int | None = None, label: str | None = None
     ) -> None:
-        """`count_weight` is the largest count that the AIR's constraints allow: by default its constant factor."""
-        self.push_interaction(bus, message, count, self._weight(count, count_weight), label=label)
+        """`count_weight` is the largest count that the constraints allow. Without it, keygen finds that from them."""
+        self.push_interaction(bus, message, count, count_weight, label=label)
 
     def receive(
         self, bus: Bus, message: Values, count: Scalar = 1, *, count_weight: int | None = None, label: str | None = None
     ) -> None:
-        self.push_interaction(bus, message, -self._expr(count), self._weight(count, count_weight), label=label)
+        self.push_interaction(bus, message, -self._expr(count), count_weight, label=label)
 
-    def lookup_key(self, bus: Bus, key: Values, enabled: Scalar = 1, *, label: str | None = None) -> None:
-        """The key is in the bus's table wherever `enabled`, which must be constrained to 0 or 1, is 1."""
-        self.send(bus, key, enabled, label=label)
+    def lookup_key(
+        self, bus: Bus, key: Values, enabled: Scalar = 1, *, count_weight: int | None = None, label: str | None = None
+    ) -> None:
+        """The key is in the bus's table wherever `enabled`, which must never be negative, is not 0."""
+        self._interact(bus, key, enabled, count_weight, label, is_lookup=True)
 
     def add_key_with_lookups(self, bus: Bus, key: Values, num_lookups: Scalar, *, label: str | None = None) -> None:
         """Put a key in the bus's table. `num_lookups` is how often it is looked up, and needs no constraint."""
         self.receive(bus, key, num_lookups, count_weight=0, label=label)
 
     def push_interaction(
-        self, bus: Bus, message: Values, count: Scalar, count_weight: int, *, label: str | None = None
+        self, bus: Bus, message: Values, count: Scalar, count_weight: int | None = None, *, label: str | None = None
     ) -> None:
         """A positive count sends, and a negative one receives."""
+        self._interact(bus, message, count, count_weight, label, is_lookup=False)
+
+    def _interact(
+        self, bus: Bus, message: Values, count: Scalar, count_weight: int | None, label: str | None, is_lookup: bool
+    ) -> None:
         origin = self._here(label)
         if not isinstance(bus, Bus):
             raise mistake(f"the first argument must be a Bus, not a value of type {type(bus).__name__}", origin)
-        if not isinstance(count_weight, INTEGERS) or not 0 <= count_weight < P:
+        if count_weight is not None and not (isinstance(count_weight, INTEGERS) and 0 <= count_weight < P):
             raise mistake(f"count_weight is an integer from 0 to p - 1, not {count_weight!r}", origin)
         fields = tuple(self._checked(self._expr(field), origin) for field in _flattened(message))
         if not fields:
             raise mistake("the message is empty", origin)
         multiplicity = self._checked(self._guarded(count), origin)
-        self.draft.interactions.append(StatedInteraction(bus, fields, multiplicity, int(count_weight), origin))
+        self.draft.interactions.append(StatedInteraction(bus, fields, multiplicity, count_weight, is_lookup, origin))
 
     def _declare(self, place: Place, name: str, shape: int | Sequence[int]) -> ExprArray:
         lengths = tuple(shape) if isinstance(shape, Iterable) else (shape,)
@@ -223,15 +225,6 @@ class AirBuilder:
         for condition in reversed(self._conditions):
             product = condition * product
         return product
-
-    def _weight(self, count: Scalar, stated: int | None) -> int:
-        """Too small a weight would let a message be sent p times, and pass for unsent."""
-        if stated is not None:
-            return stated
-        graph, index = self.draft.graph, self._guarded(count).index
-        size = min(factor := graph.constant_factor(index), P - factor)
-        is_constant = isinstance(count, INTEGERS) or not graph.degrees[index]
-        return size if is_constant or size <= _LARGEST_SCALE else 1
 
     def _checked(self, value: Expr, origin: Origin) -> int:
         self.draft.check_degree(value.index, origin, self.draft.max_degree, "give the AirBuilder a higher max_degree")

@@ -36,7 +36,9 @@ class StatedInteraction(NamedTuple):
     bus: Bus
     message: tuple[int, ...]
     multiplicity: int
-    count_weight: int
+    count_weight: int | None
+    """None if it is to be found from the constraints."""
+    is_lookup: bool
     origin: Origin
 
 

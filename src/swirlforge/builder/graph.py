@@ -3,7 +3,6 @@
 from collections.abc import Container, Iterator, Sequence
 
 from swirlforge.builder.origins import mistake
-from swirlforge.protocol.field import P
 from swirlforge.protocol.formulas import formula
 from swirlforge.protocol.nodes import DEGREE_CAP, Constant, Entry, Node, Op, Operation, Selector, Variable
 
@@ -19,7 +18,6 @@ class Graph:
         self.names: dict[Variable, str] = {}
         """Of the public values, and of the columns at offset 0."""
         self._on_next_row: dict[int, int] = {}
-        self._factors: dict[int, int] = {}
 
     def leaf(self, node: Variable | Selector | Constant) -> int:
         is_fixed = isinstance(node, Constant) or (isinstance(node, Variable) and node.entry is Entry.PUBLIC)
@@ -47,17 +45,6 @@ class Graph:
                     "the first. Copy the value into a column of its own"
                 )
         return moved[root]
-
-    def constant_factor(self, root: int) -> int:
-        """Up to its sign, the product of the constants among a product's factors."""
-        factors = self._factors
-        for index in operands_first(self.nodes, root, factors):
-            node = self.nodes[index]
-            if isinstance(node, Operation) and node.op in (Op.MUL, Op.NEG):
-                factors[index] = factors[node.left] * (factors[node.right] if node.op is Op.MUL else 1) % P
-            else:
-                factors[index] = node.value if isinstance(node, Constant) else 1
-        return factors[root]
 
     def formula(self, root: int) -> str:
         return formula(self.nodes, root, lambda variable: self.names[variable._replace(offset=0)])

@@ -15,10 +15,10 @@ from swirlforge.builder.lowering import lower, stated_roots
 from swirlforge.builder.origins import mistake
 from swirlforge.errors import InvalidJobError, InvalidKeyError, InvalidParamsError
 from swirlforge.protocol.field import Words
-from swirlforge.protocol.hashing import HashName, check_hash_name, default_hash
+from swirlforge.protocol.hashing import HashName, check_hash_name
 from swirlforge.protocol.key import Key, Params, Preprocessed
 from swirlforge.protocol.key_checks import check_params
-from swirlforge.protocol.key_codec import encode_key_body, pre_hash
+from swirlforge.protocol.key_codec import seal
 from swirlforge.protocol.metadata import KeyMetadata
 from swirlforge.protocol.presets import SECURITY_BITS, PresetName, preset
 from swirlforge.protocol.shape import build_shape
@@ -62,7 +62,10 @@ def keygen(
     key = Key(params, committed, limits, (), metadata, matrices, hash=hash)
     _check_heights_fit(key, log_heights, metadata.air_names)
     _check_security(key, security_bits)
-    return replace(key, pre_hash=pre_hash(encode_key_body(key), default_hash(hash)))
+    try:
+        return seal(key)
+    except InvalidKeyError as error:
+        raise mistake(f"the key would be unusable: {error}") from None
 
 
 def _drafts(airs: AirBuilder | Iterable[AirBuilder]) -> list[Draft]:

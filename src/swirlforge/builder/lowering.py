@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from swirlforge.builder.draft import COMMON_PART, PREPROCESSED_PART, PUBLIC_VALUES, Draft, Place
 from swirlforge.builder.origins import mistake
 from swirlforge.builder.simplify import Simplifier
+from swirlforge.builder.weights import CountWeights
 from swirlforge.protocol.hashing import DIGEST_WORDS
 from swirlforge.protocol.key import Air, Interaction, Preprocessed
 from swirlforge.protocol.metadata import AirMetadata, Origin
@@ -24,14 +25,11 @@ def lower(draft: Draft, bus_indices: Mapping[str, int]) -> tuple[Air, AirMetadat
     origins: dict[int, Origin] = {}
     for constraint in draft.constraints:
         origins.setdefault(simplifier.add(constraint.node), constraint.origin)
+    roots = [(tuple(map(simplifier.add, use.message)), simplifier.add(use.multiplicity)) for use in draft.interactions]
+    weights = CountWeights(draft, simplifier.nodes, origins.keys())
     interactions = tuple(
-        Interaction(
-            message=tuple(map(simplifier.add, stated.message)),
-            count=simplifier.add(stated.multiplicity),
-            bus=bus_indices[stated.bus.name],
-            count_weight=stated.count_weight,
-        )
-        for stated in draft.interactions
+        Interaction(message, count, bus_indices[use.bus.name], weights.of(use, count))
+        for use, (message, count) in zip(draft.interactions, roots, strict=True)
     )
     need_rot = any(isinstance(node, Variable) and node.offset for node in simplifier.nodes)
     air = Air(

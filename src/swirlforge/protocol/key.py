@@ -106,7 +106,7 @@ class Air:
     interactions: tuple[Interaction, ...] = field(repr=False, hash=False)
     max_degree: int
     is_required: bool
-    unused: tuple[Variable, ...] = field(repr=False, hash=False)
+    unused: Sequence[Variable] = field(repr=False, hash=False)
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
@@ -157,6 +157,18 @@ class Key:
     """By AIR index, if keygen made the key. Its bytes hold only their commitments."""
     hash: HashName = field(default="babybear", kw_only=True)
     """The hash configuration. The key's bytes show it only by the form of their digests."""
+
+    def check(self) -> None:
+        """Raise InvalidKeyError unless kernels can rely on the key. Only the first call takes time."""
+        _ = self._is_usable
+
+    @cached_property
+    def _is_usable(self) -> bool:
+        # Imported late, as the checks build on this module.
+        from swirlforge.protocol.key_checks import check_key
+
+        check_key(self)
+        return True
 
     def __repr__(self) -> str:
         # Imported late, as the display builds on this module.

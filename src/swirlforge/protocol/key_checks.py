@@ -3,11 +3,10 @@
 import numpy as np
 
 from swirlforge.errors import InvalidKeyError
+from swirlforge.protocol import limits
 from swirlforge.protocol.field import TWO_ADICITY
 from swirlforge.protocol.key import Air, Key, Params
-from swirlforge.protocol.nodes import Entry, NodeTable, Op, Variable, node_of_row
-
-MAX_POW_BITS = 30
+from swirlforge.protocol.nodes import Entry, NodeTable, Op, Variable, node_of_row, node_table
 
 
 def check_key(key: Key) -> None:
@@ -15,7 +14,8 @@ def check_key(key: Key) -> None:
     check_params(key.params)
     for index, air in enumerate(key.airs):
         try:
-            _check_air(air, key.params.max_constraint_degree)
+            _check_parts(air, key.params)
+            _check_nodes(air, key.params.max_constraint_degree)
         except InvalidKeyError as error:
             raise InvalidKeyError(f"AIR {index}: {error}") from None
     for index, constraint in enumerate(key.height_constraints):
@@ -42,9 +42,17 @@ def check_params(params: Params) -> None:
         raise InvalidKeyError(f"a codeword has 2^{params.log_codeword_height} rows, and the most is 2^{TWO_ADICITY}")
     if min(params.query_counts) < 1:
         raise InvalidKeyError("a round of WHIR makes no queries")
-    bits = max(params.mu_pow_bits, params.query_pow_bits, params.folding_pow_bits, params.logup_pow_bits)
-    if bits > MAX_POW_BITS:
-        raise InvalidKeyError(f"a proof of work has {bits} bits, and the most is {MAX_POW_BITS}")
+    for limit, value in (
+        (limits.POW_BITS, max(params.mu_pow_bits, params.query_pow_bits, params.folding_pow_bits)),
+        (limits.POW_BITS, params.logup_pow_bits),
+        (limits.L_SKIP, params.l_skip),
+        (limits.DEGREE, params.max_constraint_degree),
+        (limits.SKIP_POINTS, params.max_constraint_degree * params.skip_size),
+        (limits.WHIR_K, k),
+        (limits.QUERIES, max(params.query_counts)),
+        (limits.LOG_MESSAGE_LENGTH, params.log_max_message_length),
+    ):
+        limit.check(value)
 
 
 def check_operands(air: Air) -> None:
@@ -54,15 +62,23 @@ def check_operands(air: Air) -> None:
         raise InvalidKeyError(f"node {late[0]} has an operand that does not come before it")
 
 
-def _check_air(air: Air, max_degree: int) -> None:
+def _check_parts(air: Air, params: Params) -> None:
+    for part in air.parts:
+        if part.width < 1:
+            raise InvalidKeyError(f"the {part.name} part has no columns")
+    if air.preprocessed:
+        log_height, most = air.preprocessed.hypercube_dim + params.l_skip, params.log_stacked_height
+        if not 0 <= log_height <= most:
+            raise InvalidKeyError(f"the preprocessed part has 2^{log_height} rows, not from 1 to 2^{most}")
+
+
+def _check_nodes(air: Air, max_degree: int) -> None:
     check_operands(air)
-    for index in _farthest_variables(air.node_table):
-        node = node_of_row(*air.node_table[index].tolist())
-        if isinstance(node, Variable) and (fault := _variable_fault(air, node)):
-            raise InvalidKeyError(f"node {index} {fault}")
-    for variable in air.unused:
-        if fault := _variable_fault(air, variable):
-            raise InvalidKeyError(f"an unused variable {fault}")
+    for table, name in ((air.node_table, "node {}"), (node_table(air.unused), "an unused variable")):
+        for index in _farthest_variables(table):
+            node = node_of_row(*table[index].tolist())
+            if isinstance(node, Variable) and (fault := _variable_fault(air, node)):
+                raise InvalidKeyError(f"{name.format(index)} {fault}")
     if not air.roots:
         return
     if (root := max(air.roots)) >= len(air.nodes):

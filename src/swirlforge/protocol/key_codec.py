@@ -2,12 +2,13 @@
 
 import struct
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 
 import numpy as np
 
 from swirlforge.errors import InvalidKeyError
+from swirlforge.protocol import limits
 from swirlforge.protocol.hashing import (
     BN254_MODULUS,
     DIGEST_BYTES,
@@ -20,7 +21,7 @@ from swirlforge.protocol.hashing import (
     number_digest,
 )
 from swirlforge.protocol.key import Air, Decoding, HeightConstraint, Interaction, Key, Params, Preprocessed, Proximity
-from swirlforge.protocol.key_checks import check_key
+from swirlforge.protocol.key_checks import check_params
 from swirlforge.protocol.node_codec import (
     read_fields,
     read_nodes,
@@ -38,7 +39,8 @@ _BN254_RADIX = 2**256
 def load_key(path: str | PathLike[str], hasher: Hash | None = None) -> Key:
     """Read a key from a file."""
     try:
-        return decode_key(Path(path).read_bytes(), hasher)
+        with open(path, "rb") as file:
+            return decode_key(file.read(limits.KEY_BYTES.most + 1), hasher)
     except OSError as error:
         raise InvalidKeyError(f"cannot read the key {path}: {error.strerror}") from None
     except InvalidKeyError as error:
@@ -48,14 +50,26 @@ def load_key(path: str | PathLike[str], hasher: Hash | None = None) -> Key:
 def decode_key(data: bytes, hasher: Hash | None = None) -> Key:
     """The key that these bytes hold. Raises InvalidKeyError, with the cause, unless it is usable."""
     try:
+        limits.KEY_BYTES.check(len(data))
         key = _recognise(data, hasher)
     except InvalidKeyError as error:
         is_proof = data.startswith(struct.pack("<I", CODEC_VERSION))
-        raise InvalidKeyError(f"not a usable key: {'it looks like a proof' if is_proof else error}") from None
+        cause = "it looks like a proof" if is_proof else error
+        raise InvalidKeyError(f"not a usable key: {cause}") from None
     try:
-        check_key(key)
+        key.check()
     except InvalidKeyError as error:
         raise InvalidKeyError(f"not a usable key: {error}") from None
+    return key
+
+
+def seal(key: Key) -> Key:
+    """The key with the pre-hash of its content. Raises InvalidKeyError if `decode_key` would refuse its bytes."""
+    body = encode_key_body(key)
+    key = replace(key, pre_hash=pre_hash(body, default_hash(key.hash)))
+    data = body + _encode_digest(key.pre_hash, key.hash)
+    limits.KEY_BYTES.check(len(data))
+    _read_key(VarintReader(data), key.hash)[0].check()
     return key
 
 
@@ -99,8 +113,9 @@ def _recognise(data: bytes, hasher: Hash | None) -> Key:
 
 def _read_key(reader: VarintReader, hash: HashName) -> tuple[Key, int]:
     params = _read_params(reader)
-    airs = tuple(_read_air(reader, hash) for _ in range(reader.number()))
-    height_constraints = tuple(_read_height_constraint(reader) for _ in range(reader.number()))
+    check_params(params)
+    airs = tuple(_read_air(reader, hash) for _ in range(reader.count(limits.AIRS)))
+    height_constraints = tuple(_read_height_constraint(reader) for _ in range(reader.count(limits.HEIGHT_CONSTRAINTS)))
     body_size = reader.bytes_read
     key = Key(params, airs, height_constraints, _read_digest(reader, hash), hash=hash)
     reader.finish()
@@ -108,7 +123,8 @@ def _read_key(reader: VarintReader, hash: HashName) -> tuple[Key, int]:
 
 
 def _read_height_constraint(reader: VarintReader) -> HeightConstraint:
-    coefficients = tuple(_narrow(value, 32, "a height constraint's coefficient") for value in reader.numbers())
+    coefficients = _read_short_list(reader, limits.AIRS)
+    _narrow(max(coefficients, default=0), 32, "a height constraint's coefficient")
     return HeightConstraint(coefficients, _narrow(reader.number(), 32, "a height constraint's threshold"))
 
 
@@ -119,7 +135,7 @@ def _read_params(reader: VarintReader) -> Params:
         w_stack=reader.number(),
         log_blowup=reader.number(),
         k=reader.number(),
-        query_counts=reader.numbers(),
+        query_counts=_read_short_list(reader, limits.WHIR_ROUNDS),
         mu_pow_bits=reader.number(),
         query_pow_bits=reader.number(),
         folding_pow_bits=reader.number(),
@@ -162,13 +178,15 @@ def _write_proximity(proximity: Proximity) -> Iterator[int]:
 
 def _read_air(reader: VarintReader, hash: HashName) -> Air:
     preprocessed = _read_preprocessed(reader, hash)
-    cached_widths = reader.numbers()
-    common_width, num_public_values = reader.take(2)
+    cached_widths = _read_short_list(reader, limits.CACHED_PARTS)
+    common_width = reader.number()
+    reader.charge(common_width + sum(cached_widths) + (preprocessed.width if preprocessed else 0), limits.COLUMNS)
+    num_public_values = reader.count(limits.PUBLIC_VALUES)
     need_rot = reader.flag()
     nodes = read_nodes(reader)
-    constraints = reader.numbers()
-    interactions = tuple(_read_interaction(reader) for _ in range(reader.number()))
-    max_degree, is_required = reader.byte_and_flag()
+    constraints = reader.take(reader.count(limits.CONSTRAINTS))
+    interactions = tuple(_read_interaction(reader) for _ in range(reader.count(limits.INTERACTIONS)))
+    max_degree, is_required = reader.byte(), reader.flag()
     unused = read_variables(reader)
     return Air(
         preprocessed=preprocessed,
@@ -215,8 +233,8 @@ def _encode_preprocessed(part: Preprocessed | None, hash: HashName) -> bytes:
 
 
 def _read_interaction(reader: VarintReader) -> Interaction:
-    message = reader.numbers()
-    count, bus, count_weight = reader.take(3)
+    message = reader.take(reader.count(limits.MESSAGE_FIELDS))
+    count, bus, count_weight = reader.number(), reader.number(), reader.number()
     return Interaction(message, count, _narrow(bus, 16, "a bus"), _narrow(count_weight, 32, "a count weight"))
 
 
@@ -238,6 +256,12 @@ def _encode_digest(digest: Digest, hash: HashName) -> bytes:
         return encode_varints(write_fields(digest))
     stored = digest_number(digest) * _BN254_RADIX % BN254_MODULUS
     return encode_varints([DIGEST_BYTES]) + stored.to_bytes(DIGEST_BYTES, "little")
+
+
+def _read_short_list(reader: VarintReader, limit: limits.Limit) -> tuple[int, ...]:
+    """A count, which the limit bounds by itself and not as part of a total, and then that many integers."""
+    limit.check(count := reader.number())
+    return reader.take(count)
 
 
 def _counted(values: Sequence[int]) -> Sequence[int]:

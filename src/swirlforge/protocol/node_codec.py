@@ -1,12 +1,13 @@
-"""The nodes and field elements among a key's integers (docs/protocol.md, section 3). A list is read all at once."""
+"""The nodes and field elements among a key's integers (docs/protocol.md, section 3). A list is read in long runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from swirlforge.errors import InvalidKeyError
+from swirlforge.protocol import limits
 from swirlforge.protocol.field import P, inverse
 from swirlforge.protocol.nodes import (
     CONSTANT_ROW,
@@ -21,7 +22,7 @@ from swirlforge.protocol.nodes import (
     Selector,
     Variable,
 )
-from swirlforge.protocol.varints import VarintReader
+from swirlforge.protocol.varints import RUN, VarintReader
 
 _TO_MONTGOMERY = 2**32 % P
 _FROM_MONTGOMERY = inverse(_TO_MONTGOMERY)
@@ -31,6 +32,8 @@ _VARIABLE, _CONSTANT = 0, 4
 _AFTER_KIND = np.array([0, 0, 0, 0, 1, 3, 3, 2, 3, 0], np.uint8)
 _AFTER_ENTRY = np.array([2, 3, 1, 0], np.uint8)
 _LONGEST = 5
+
+_Integers = NDArray[np.uint64]
 
 
 def write_node(node: Node) -> Sequence[int]:
@@ -59,32 +62,12 @@ def write_fields(values: Sequence[int]) -> Sequence[int]:
 
 def read_nodes(reader: VarintReader) -> PackedNodes:
     """A count, and then that many nodes."""
-    count, ahead = _list_ahead(reader)
-    kinds = np.minimum(ahead[:-1], len(_AFTER_KIND) - 1).astype(np.uint8)
-    starts, end = _starts(1 + np.where(kinds == _VARIABLE, _variable_sizes(ahead[1:]), _AFTER_KIND[kinds]), count)
-    table = np.stack([ahead[starts + i] for i in range(4)], axis=1)
-    kind = ahead[starts]
-    if len(unknown := kind[kind > max(Op)]):
-        raise InvalidKeyError(f"it has a node of unknown kind {unknown[0]}")
-    (variables,), (constants,), (negations,) = (np.nonzero(kind == each) for each in (_VARIABLE, _CONSTANT, Op.NEG))
-    (selectors,) = np.nonzero((kind >= min(Selector)) & (kind <= max(Selector)))
-    table[variables] = _variable_rows(ahead, starts[variables] + 1)
-    table[negations] = table[negations][:, [0, 1, 1, 2]]
-    table[constants], table[selectors] = (CONSTANT_ROW, 0, 0, 0), (SELECTOR_ROW, 0, 0, 0)
-    table[constants, 3], table[selectors, 3] = read_fields(ahead[starts[constants] + 1]), kind[selectors]
-    reader.skip(end)
-    return PackedNodes(table)
+    return _read_list(reader, limits.NODES, _node_sizes, _node_rows)
 
 
-def read_variables(reader: VarintReader) -> tuple[Variable, ...]:
+def read_variables(reader: VarintReader) -> Sequence[Variable]:
     """A count, and then that many variables."""
-    count, ahead = _list_ahead(reader)
-    if not count:
-        return ()
-    starts, end = _starts(_variable_sizes(ahead), count)
-    table = _variable_rows(ahead, starts)
-    reader.skip(end)
-    return cast(tuple[Variable, ...], tuple(PackedNodes(table)))
+    return cast(Sequence[Variable], _read_list(reader, limits.UNUSED_VARIABLES, _variable_sizes, _variable_rows))
 
 
 def read_fields(stored: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -93,14 +76,22 @@ def read_fields(stored: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return stored * np.uint64(_FROM_MONTGOMERY) % np.uint64(P)
 
 
-def _list_ahead(reader: VarintReader) -> tuple[int, NDArray[np.uint64]]:
-    """Read a count, and look at all that so many items could take. Zeros stand for what lies past the key's end."""
-    count = reader.number()
-    found = reader.ahead(_LONGEST * count)
-    if len(found) < count:
-        # This fails, before anything of that size is allocated.
-        reader.skip(count)
-    return count, np.concatenate([found, np.zeros(_LONGEST * count + 1 - len(found), np.uint64)])
+def _read_list(
+    reader: VarintReader,
+    limit: limits.Limit,
+    sizes: Callable[[_Integers], NDArray[np.uint8]],
+    rows: Callable[[_Integers, NDArray[np.int64]], NodeTable],
+) -> PackedNodes:
+    table = np.empty((reader.count(limit), 4), np.uint64)
+    for first in range(0, len(table), RUN // _LONGEST):
+        run = table[first : first + RUN // _LONGEST]
+        # Zeros stand for what cannot be read. Skipping any of them fails.
+        found, integers = reader.ahead(_LONGEST * len(run)), np.zeros(_LONGEST * len(run) + 1, np.uint64)
+        integers[: len(found)] = found
+        starts, end = _starts(sizes(integers), len(run))
+        reader.skip(end)
+        run[:] = rows(integers, starts)
+    return PackedNodes(table)
 
 
 def _starts(sizes: NDArray[np.uint8], count: int) -> tuple[NDArray[np.int64], int]:
@@ -110,12 +101,32 @@ def _starts(sizes: NDArray[np.uint8], count: int) -> tuple[NDArray[np.int64], in
     return bounds[:-1], position
 
 
-def _variable_sizes(entries: NDArray[np.uint64]) -> NDArray[np.uint8]:
-    sizes: NDArray[np.uint8] = 1 + _AFTER_ENTRY[np.minimum(entries, len(_AFTER_ENTRY) - 1).astype(np.uint8)]
+def _node_sizes(integers: _Integers) -> NDArray[np.uint8]:
+    kinds = np.minimum(integers[:-1], len(_AFTER_KIND) - 1).astype(np.uint8)
+    sizes: NDArray[np.uint8] = 1 + np.where(kinds == _VARIABLE, _variable_sizes(integers[1:]), _AFTER_KIND.take(kinds))
     return sizes
 
 
-def _variable_rows(integers: NDArray[np.uint64], starts: NDArray[np.int64]) -> NodeTable:
+def _node_rows(integers: _Integers, starts: NDArray[np.int64]) -> NodeTable:
+    table = np.stack([integers.take(starts + i) for i in range(4)], axis=1)
+    kind = integers[starts]
+    if len(unknown := kind[kind > max(Op)]):
+        raise InvalidKeyError(f"it has a node of unknown kind {unknown[0]}")
+    (variables,), (constants,), (negations,) = (np.nonzero(kind == each) for each in (_VARIABLE, _CONSTANT, Op.NEG))
+    (selectors,) = np.nonzero((kind >= min(Selector)) & (kind <= max(Selector)))
+    table[variables] = _variable_rows(integers, starts[variables] + 1)
+    table[negations] = table[negations][:, [0, 1, 1, 2]]
+    table[constants], table[selectors] = (CONSTANT_ROW, 0, 0, 0), (SELECTOR_ROW, 0, 0, 0)
+    table[constants, 3], table[selectors, 3] = read_fields(integers[starts[constants] + 1]), kind[selectors]
+    return table
+
+
+def _variable_sizes(entries: _Integers) -> NDArray[np.uint8]:
+    sizes: NDArray[np.uint8] = 1 + _AFTER_ENTRY.take(np.minimum(entries, len(_AFTER_ENTRY) - 1).astype(np.uint8))
+    return sizes
+
+
+def _variable_rows(integers: _Integers, starts: NDArray[np.int64]) -> NodeTable:
     """After the entry come the last of (part, offset, column), and those left out are 0."""
     entry = integers[starts]
     if len(unknown := entry[entry > max(Entry)]):

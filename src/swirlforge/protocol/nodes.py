@@ -7,7 +7,7 @@ equal as tuples only if they are the same node.
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from functools import cached_property
-from itertools import chain
+from itertools import chain, starmap
 from typing import NamedTuple, overload
 
 import numpy as np
@@ -78,7 +78,7 @@ class PackedNodes(Sequence[Node]):
 
     @cached_property
     def _nodes(self) -> list[Node]:
-        return list(map(node_of_row, *self.table.T.tolist()))
+        return list(starmap(node_of_row, _rows(self)))
 
     def __len__(self) -> int:
         return len(self.table)
@@ -105,6 +105,7 @@ class PackedNodes(Sequence[Node]):
         return PackedNodes, (self.table,)
 
 
+_RUN = 1 << 14
 _OPS, _ENTRIES = {op.value: op for op in Op}, {entry.value: entry for entry in Entry}
 
 
@@ -124,7 +125,8 @@ def node_table(nodes: Sequence[Node]) -> NodeTable:
 
 def _rows(nodes: Sequence[Node]) -> Iterable[Sequence[int]]:
     if isinstance(nodes, PackedNodes):
-        return zip(*nodes.table.T.tolist(), strict=True)
+        runs = (nodes.table[first : first + _RUN] for first in range(0, len(nodes), _RUN))
+        return chain.from_iterable(zip(*run.T.tolist(), strict=True) for run in runs)
     return (
         ((CONSTANT_ROW, 0, 0, *node) if len(node) == 1 else node)
         if isinstance(node, tuple)

@@ -52,6 +52,8 @@ def fit_traces(
 
     It reads no matrix. The keys of `traces` are the AIRs' indices or names.
     """
+    # One that was put together in Python has had no check yet.
+    key.check()
     if not isinstance(traces, Mapping):
         raise InvalidJobError(f"the traces are a {type(traces).__name__}, not a mapping from AIRs to traces")
     fitted = {}

@@ -1,13 +1,18 @@
 """The integers of the postcard format: 7 bits a byte, lowest first, the top bit set on all bytes but the last."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from swirlforge.errors import InvalidKeyError
+from swirlforge.protocol.limits import Limit
 
 MAX_BYTES = 10
+RUN = 1 << 15
+"""How many integers are best decoded at once."""
+_FEW = 64
 
 
 def encode_varints(values: Iterable[int]) -> bytes:
@@ -21,58 +26,41 @@ def encode_varints(values: Iterable[int]) -> bytes:
 
 
 class VarintReader:
-    """Hands out a key's integers in order. All are decoded at once, since a large key has millions."""
+    """Hands out a key's integers in order. Each must have its shortest form, so that a key has one encoding."""
 
     def __init__(self, data: bytes) -> None:
-        raw = np.frombuffer(data, np.uint8)
-        ends = np.flatnonzero(raw < 0x80) + 1
-        self._data = data
-        self._starts = np.concatenate([[0], ends])
-        lengths = np.diff(self._starts)
-        last_bytes = raw[ends - 1]
-        self._overlong = np.flatnonzero((lengths > MAX_BYTES) | ((lengths == MAX_BYTES) & (last_bytes > 1)))
-        # From each integer's last byte, which is its highest, back to its first. Most have only one.
-        values = last_bytes.astype(np.uint64)
-        (unfinished,) = np.nonzero(lengths > 1)
-        padded = unfinished[last_bytes[unfinished] == 0]
-        for i in range(2, MAX_BYTES + 1):
-            values[unfinished] = values[unfinished] << np.uint64(7) | raw[ends[unfinished] - i] & 0x7F
-            unfinished = unfinished[lengths[unfinished] > i]
-        self._values = values
-        self._padded: set[int] = set(padded.tolist())
-        self.seek(0)
+        self._data, self._raw = data, np.frombuffer(data, np.uint8)
+        self.bytes_read = 0
+        self._ends = np.zeros(0, np.int64)
+        self._totals = Counter[Limit]()
 
-    def seek(self, position: int) -> None:
-        """Go on from the integer of this number. Raw bytes may look like overlong ones, so only reading one fails."""
-        self._position = position
-        self._end = int(self._overlong[self._overlong >= position].min(initial=len(self._values)))
-
-    @property
-    def bytes_read(self) -> int:
-        return int(self._starts[self._position])
-
-    def ahead(self, count: int) -> NDArray[np.uint64]:
-        """The next integers, or as many as there are. They stay unread."""
-        return self._values[self._position : min(self._position + count, self._end)]
-
-    def skip(self, count: int) -> None:
-        self._position += count
-        if self._position > self._end:
-            is_short = self._end == len(self._values)
-            raise InvalidKeyError("it ends too early" if is_short else "it holds an integer of more than 64 bits")
-
-    def take(self, count: int) -> list[int]:
-        self.skip(count)
-        values: list[int] = self._values[self._position - count : self._position].tolist()
-        return values
+    def byte(self) -> int:
+        if self.bytes_read == len(self._data):
+            raise InvalidKeyError("it ends too early")
+        self.bytes_read += 1
+        return self._data[self.bytes_read - 1]
 
     def number(self) -> int:
-        self.skip(1)
-        return self._values.item(self._position - 1)
+        value = last = self.byte()
+        shift = 0
+        while last >= 0x80:
+            shift += 7
+            last = self.byte()
+            value += last - 1 << shift  # The 1 clears the top bit of the byte before.
+            if shift == 7 * (MAX_BYTES - 1) and last > 1:
+                raise InvalidKeyError("it holds an integer of more than 64 bits")
+            if not last:
+                raise InvalidKeyError("it holds an integer that is padded with zeros")
+        return value
 
-    def numbers(self) -> tuple[int, ...]:
-        """A count, and then that many integers."""
-        return tuple(self.take(self.number()))
+    def count(self, limit: Limit) -> int:
+        """A number that adds to the key's total for this limit."""
+        return self.charge(self.number(), limit)
+
+    def charge(self, amount: int, limit: Limit) -> int:
+        self._totals[limit] += amount
+        limit.check(self._totals[limit])
+        return amount
 
     def flag(self) -> bool:
         value = self.number()
@@ -80,35 +68,45 @@ class VarintReader:
             raise InvalidKeyError(f"it holds {value} where 0 or 1 belongs")
         return bool(value)
 
-    def byte_and_flag(self) -> tuple[int, bool]:
-        """A raw byte and the bool after it."""
-        start = self.bytes_read
-        value = self.number()
-        if self.bytes_read == start + 1:
-            return value, self.flag()
-        # The byte had its top bit set, so it was decoded together with the bool, as one varint.
-        if self.bytes_read > start + 2 or value >> 7 > 1:
-            raise InvalidKeyError("it holds another value where 0 or 1 belongs")
-        self._padded.discard(self._position - 1)
-        return value | 0x80, bool(value >> 7)
+    def take(self, count: int) -> tuple[int, ...]:
+        values: list[int] = []
+        while (left := count - len(values)) > _FEW:
+            values += self.ahead(min(left, RUN)).tolist()
+            self.skip(min(left, RUN))
+        return (*values, *[self.number() for _ in range(left)])
+
+    def ahead(self, count: int) -> NDArray[np.uint64]:
+        """The next integers, up to the end or the first malformed one. They stay unread."""
+        raw = self._raw[self.bytes_read :][: MAX_BYTES * count]
+        # Most have one byte or two, so a short look usually finds enough of them.
+        if len(ends := np.flatnonzero(raw[: 2 * count] < 0x80)) < count:
+            ends = np.flatnonzero(raw < 0x80)
+        ends = ends[:count]
+        lengths, values = np.diff(ends, prepend=-1), raw[ends].astype(np.uint64)
+        (long,) = np.nonzero(lengths > 1)
+        is_malformed = (values[long] == 0) | (lengths[long] + (values[long] > 1) > MAX_BYTES)
+        sound = long[is_malformed].min(initial=len(ends))
+        # From each integer's last byte, which is its highest, back to its first.
+        for back in range(1, MAX_BYTES):
+            if len(long := long[lengths[long] > back]):
+                values[long] = values[long] << np.uint64(7) | raw[ends[long] - back] & 0x7F
+        self._ends = self.bytes_read + 1 + ends[:sound]
+        return values[:sound]
+
+    def skip(self, count: int) -> None:
+        """Read the first of the integers that `ahead` was just asked for."""
+        if found := min(count, len(self._ends)):
+            self.bytes_read = int(self._ends[found - 1])
+        if found < count:
+            self.number()  # It raises what stopped `ahead`.
 
     def raw_number(self, size: int, limit: int) -> int:
-        """A little-endian number in `size` raw bytes. It must be below a limit that leaves its top bit clear."""
-        start = self.bytes_read
-        if start + size > len(self._data):
-            raise InvalidKeyError("it ends too early")
-        value = int.from_bytes(self._data[start : start + size], "little")
+        """A little-endian number in `size` raw bytes."""
+        value = int.from_bytes(bytes(self.byte() for _ in range(size)), "little")
         if value >= limit:
             raise InvalidKeyError("it holds a field element that is not below the modulus")
-        # With that bit clear, the bytes end where an integer does.
-        end = int(np.searchsorted(self._starts, start + size))
-        self._padded.difference_update(range(self._position, end))
-        self.seek(end)
         return value
 
     def finish(self) -> None:
         if self.bytes_read != len(self._data):
             raise InvalidKeyError(f"{len(self._data) - self.bytes_read} more byte(s) follow its end")
-        # Otherwise one key would have many encodings, each with a pre-hash of its own.
-        if self._padded:
-            raise InvalidKeyError("it holds an integer that is padded with zeros")
