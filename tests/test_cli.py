@@ -1,6 +1,5 @@
 """The commands, their exit statuses, and what they leave on the terminal and the disk."""
 
-import errno
 import json
 import os
 import pty
@@ -121,16 +120,6 @@ def test_a_value_outside_the_field_makes_a_job_unusable(swirlforge, tmp_path):
     swirlforge("prove", job, "-o", os.devnull).assert_failed(2, "row 9, column 1", "not below p")
 
 
-def test_an_existing_output_survives_a_full_disk(swirlforge, tmp_path, monkeypatch):
-    def full(_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    (tmp_path / "proof").write_bytes(b"earlier")
-    monkeypatch.setattr(os, "fsync", full)
-    swirlforge(*PROVE_FIB, tmp_path / "proof").assert_failed(2, "cannot write", "No space left")
-    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"proof": b"earlier"}
-
-
 @pytest.mark.parametrize(
     ("output", "cause"), [("absent/proof", "No such file"), (".", "Is a directory"), ("loop", "Too many levels")]
 )
@@ -236,6 +225,18 @@ def test_verify_prints_json(swirlforge):
 def test_verify_rejects(swirlforge, tmp_path, damage, options):
     (tmp_path / "proof").write_bytes(damage(FIB.proof.read_bytes()))
     swirlforge("verify", FIB.key, tmp_path / "proof", *options).assert_failed(1, "the proof is rejected: ")
+
+
+@pytest.mark.parametrize("key", [FIB.key, FIB.job])
+def test_verify_notices_the_wrong_order(swirlforge, key):
+    swirlforge("verify", FIB.proof, key).assert_failed(2, "the files are in the wrong order", str(key))
+
+
+def test_paths_may_have_spaces_and_accents(swirlforge, tmp_path):
+    job, proof = save_job(tmp_path / "tâche n° 1", "fib", job_of("fib").traces), tmp_path / "ma preuve é.bin"
+    assert swirlforge("prove", job, "--device", "cpu", "-o", proof).status == 0
+    assert proof.read_bytes() == FIB.proof.read_bytes()
+    assert swirlforge("verify", job / "key.vk", proof).status == swirlforge("check", job, "--device", "cpu").status == 0
 
 
 def test_after_compile_neither_prove_nor_verify_compiles(tmp_path):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from vectors_index import VECTORS, job_of
 
-from swirlforge import Prover
+from swirlforge import Prover, verify
 from swirlforge.errors import InvalidJobError
 from swirlforge.protocol.field import P
 from swirlforge.protocol.job import load_job
@@ -59,6 +59,20 @@ def test_any_integer_type_and_order(folder, arrays, save, dtype, order):
     trace = job.traces[0]
     for part, matrix in zip(["common", "preprocessed", "cached0", "cached1"], trace.parts, strict=True):
         assert np.array_equal(matrix, arrays[f"0.{part}"])
+
+
+@both_forms
+@pytest.mark.parametrize("order", "CF")
+def test_every_integer_type_gives_the_same_proof(tmp_path, save, order):
+    key = job_of("fib").key
+    shutil.copyfile(VECTORS["fib"].key, tmp_path / "key.vk")
+    rows, public = np.array([[0, 1], [1, 1], [1, 2], [2, 3], [3, 5], [5, 8], [8, 13], [13, 21]]), np.array([0, 1, 21])
+    prover, proofs = Prover(key, "cpu"), set()
+    for dtype in (f"{end}{kind}{size}" for end in "<>" for kind in "iu" for size in (1, 2, 4, 8)):
+        save(tmp_path, {"0.common": rows.astype(dtype, order=order), "0.public": public.astype(dtype)})
+        proofs.add(prover.prove(load_job(tmp_path).traces))
+    (proof,) = proofs
+    assert verify(key, proof).traces[0].public_values == (0, 1, 21)
 
 
 def test_loose_arrays_are_mapped_and_a_transcript_is_no_trace(folder, arrays):

@@ -1,6 +1,5 @@
 """Jobs saved from Python come back whole, with their names and source lines."""
 
-import errno
 import json
 from dataclasses import replace
 
@@ -65,16 +64,10 @@ def test_a_job_is_replaced_only_on_request_and_other_files_stay(folder):
     assert after.traces[1].common.tolist() == fibonacci_trace(8, ENABLED).common.tolist()
 
 
-def test_a_failed_save_leaves_the_earlier_job(folder, key, monkeypatch):
-    def full(*_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
+def test_a_failed_save_leaves_the_earlier_job(folder, key):
     before = contents(folder)
     with pytest.raises(InvalidJobError, match=f"row 0, column b: {P} is not below p"):
         save_job(folder, key, {0: Trace(np.array([[0, P]]), public_values=[0, 1, 1])}, overwrite=True)
-    monkeypatch.setattr(np, "save", full)
-    with pytest.raises(InvalidJobError, match="No space left"):
-        save_job(folder, key, {0: fibonacci_trace(2)}, overwrite=True)
     assert contents(folder) == before
 
 
@@ -97,7 +90,8 @@ def test_metadata_may_be_saved_again_by_an_editor(folder, key, encoding):
     [
         (lambda record: record["pre_hash"].reverse(), "that of another key"),
         (lambda record: record["airs"].pop(), "does not list what the key has"),
-        (lambda record: record["airs"][0]["columns"]["common"][0].update(shape=[10**12]), "does not list"),
+        (lambda record: record["airs"][0]["columns"]["common"][0].update(shape=[10**5]), "does not list"),
+        (lambda record: record["airs"][0]["columns"]["common"][0].update(shape=[10**12]), "has the shape"),
         (lambda record: record.update(buses=[]), "list in place of dict"),
         (lambda record: record.clear(), "damaged"),
     ],

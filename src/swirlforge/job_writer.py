@@ -4,26 +4,23 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
-
-import numpy as np
 
 from swirlforge.arrays.tables import Table
 from swirlforge.arrays.transfer import Transfer
 from swirlforge.errors import InvalidJobError
 from swirlforge.kernels.field import from_montgomery
+from swirlforge.protocol import limits
 from swirlforge.protocol.field import Words
-from swirlforge.protocol.job import is_trace_file
+from swirlforge.protocol.job_files import KEY, METADATA, NAMES, files_in, is_job_file, replacing_job
 from swirlforge.protocol.key import Key, air_names
 from swirlforge.protocol.key_codec import encode_key
 from swirlforge.protocol.metadata_codec import encode_metadata
+from swirlforge.protocol.npy import write_words
 from swirlforge.protocol.trace import FittedTrace, Integers, fit_traces
 from swirlforge.prover.loading import bring
 from swirlforge.runtime.choose import open_device
 from swirlforge.runtime.device import words_at
-
-_DESCRIPTIONS = ("key.vk", "names.json", "metadata.json")
 
 
 def save_job(
@@ -45,28 +42,27 @@ def save_job(
     _, fitted = fit_traces(key, traces, names, device)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        earlier = {path.name for path in folder.iterdir() if path.name in _DESCRIPTIONS or is_trace_file(path.name)}
+        earlier = set(filter(is_job_file, files_in(folder)))
         if earlier and not overwrite:
             raise InvalidJobError(f"{folder} holds {min(earlier)} already. To replace that job, pass overwrite=True")
         # The earlier job stays whole until all is written, and the traces may be mapped from its files.
-        with TemporaryDirectory(prefix=".swirlforge-", dir=folder) as staging:
-            _write_key(Path(staging), key, names)
+        with replacing_job(folder) as draft:
+            _write_key(draft, key, names)
             for name, array in _arrays(key, fitted, Transfer(device)):
-                np.save(Path(staging, f"{name}.npy"), array.astype("<u4", copy=False))
-            for path in list(Path(staging).iterdir()):
-                path.replace(folder / path.name)
-                earlier.discard(path.name)
-        for name in earlier:
-            (folder / name).unlink()
+                write_words(draft / f"{name}.npy", array)
     except OSError as error:
         raise InvalidJobError(f"cannot write the job {folder}: {error.strerror or error}") from None
 
 
 def _write_key(folder: Path, key: Key, names: Sequence[str]) -> None:
-    (folder / "key.vk").write_bytes(encode_key(key))
-    (folder / "names.json").write_text(json.dumps(names))
+    def write(name: str, limit: limits.Limit, data: bytes) -> None:
+        limit.check(len(data), f"the job's {name}", InvalidJobError)
+        (folder / name).write_bytes(data)
+
+    write(KEY, limits.KEY_BYTES, encode_key(key))
+    write(NAMES, limits.NAMES_BYTES, json.dumps(names).encode())
     if key.metadata:
-        (folder / "metadata.json").write_text(encode_metadata(key))
+        write(METADATA, limits.METADATA_BYTES, encode_metadata(key).encode())
 
 
 def _arrays(key: Key, traces: Mapping[int, FittedTrace], transfer: Transfer) -> Iterator[tuple[str, Integers]]:

@@ -10,12 +10,17 @@ import numpy as np
 from swirlforge.air.optimise import linear_terms
 from swirlforge.compiler.passes import liveness_order
 from swirlforge.protocol.field import P
+from swirlforge.protocol.limits import REPEATED_NODES
 from swirlforge.protocol.nodes import Constant, Entry, Node, Op, Operation, Variable
 
 _CLUSTER_WINDOW = 4096
 """Clustering takes quadratic time, so it looks at this many terms at once."""
 _LARGEST_SIZE = 1 << 30
 _DEEPEST_CUT = 6
+_LARGE_SUM = 16
+"""In budgets."""
+_USUAL_REPEATS = 4
+"""Chunks repeat what they share. Only what exceeds this many times the nodes and terms counts towards the limit."""
 _LONG_NODE, _MOST_SUMMAND_STEPS = 64, 200
 
 
@@ -57,7 +62,8 @@ class Dag:
 
     def cut_sum(self, terms: Sequence[Term], budget: int) -> list[Chunk]:
         """Chunks of about `budget` operations whose sums add up to that of the terms. Neighbours share columns."""
-        terms = [Term(piece, term.weight) for term in terms for piece in self._pieces(term.node, budget)]
+        roots = {term.node for term in terms}
+        terms = [Term(piece, term.weight) for term in terms for piece in self._pieces(term.node, budget, roots)]
         ordered = (
             term
             for start in range(0, len(terms), _CLUSTER_WINDOW)
@@ -70,14 +76,17 @@ class Dag:
         """Consecutive sums, in chunks of about `budget` operations. A budget of 0 gives each sum its own."""
         chunks: list[Chunk] = []
         builder, limit = _ChunkBuilder(self), 0
+        repeated = -_USUAL_REPEATS * (len(self.nodes) + sum(map(len, sums)))
         for number, terms in enumerate(sums):
+            before = builder.size
             builder.add(terms)
-            if len(builder.sums) == 1:
-                # What a large first sum computes, the next ones probably need too. Growing by a share of its size
+            if len(builder.sums) == 1 or builder.size - before > _LARGE_SUM * budget:
+                # What a large sum computes, the next ones probably need too. Growing by a share of its size
                 # bounds the work that chunks repeat.
                 limit = budget and max(budget, builder.size * 5 // 4)
             if builder.size >= limit or number == len(sums) - 1:
                 chunks.append(Chunk(tuple(builder.nodes), tuple(builder.sums), number + 1 - len(builder.sums)))
+                REPEATED_NODES.check(repeated := repeated + len(builder.nodes), "an AIR")
                 builder = _ChunkBuilder(self)
         return chunks
 
@@ -109,24 +118,28 @@ class Dag:
         self.nodes.append(node)
         return len(self.nodes) - 1
 
-    def _pieces(self, root: int, budget: int, nesting: int = 0) -> list[int]:
+    def _pieces(self, root: int, budget: int, roots: set[int], nesting: int = 0) -> list[int]:
         """Nodes that add up to the root. Long sums are cut, also where a small factor multiplies them."""
         sizes, summands, index = self._sizes, list[tuple[Op, int]](), root
         if sizes[root] <= budget * 3 // 2 or nesting > _DEEPEST_CUT:
             return [root]
+
+        # Only what nothing else shares is taken apart, so that the work stays linear.
+        def is_own(index: int) -> bool:
+            return self._uses[index] <= 1 and (index not in roots or (index == root and not nesting))
+
         node = self.nodes[root]
-        if isinstance(node, Operation) and node.op is Op.MUL:
+        if isinstance(node, Operation) and node.op is Op.MUL and (not nesting or is_own(root)):
             small, large = sorted(node[1:3], key=sizes.__getitem__)
-            if sizes[small] > budget // 4 or len(pieces := self._pieces(large, budget, nesting + 1)) == 1:
+            if sizes[small] > budget // 4 or len(pieces := self._pieces(large, budget, roots, nesting + 1)) == 1:
                 return [root]
             return [self._append(Operation(Op.MUL, piece, small, 0)) for piece in pieces]
-        # Only what no other node shares is taken apart, so that the work stays linear.
-        while isinstance(node, Operation) and node.op in (Op.ADD, Op.SUB) and self._uses[index] <= 1:
-            summands += [(node.op, piece) for piece in self._pieces(node.right, budget, nesting + 1)]
+        while isinstance(node, Operation) and node.op in (Op.ADD, Op.SUB) and is_own(index):
+            summands += [(node.op, piece) for piece in self._pieces(node.right, budget, roots, nesting + 1)]
             node = self.nodes[index := node.left]
         if not summands:
             return [root]
-        pieces = self._pieces(index, budget, nesting + 1)
+        pieces = self._pieces(index, budget, roots, nesting + 1)
         for op, summand in reversed(summands):
             if sizes[pieces[-1]] < budget:
                 pieces[-1] = self._append(Operation(op, pieces[-1], summand, 0))

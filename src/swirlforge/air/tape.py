@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
+from swirlforge.protocol.limits import PROVER_SLOTS
 from swirlforge.protocol.nodes import Constant, Node, Op, Operation, Selector, Variable, reached_nodes
 
 
@@ -88,7 +89,8 @@ def schedule_range(
 
 
 def forwarded(rules: Sequence[Rule]) -> tuple[Rule, ...]:
-    """The same computation with less use of the buffer."""
+    """The same computation with less use of the buffer, for the prover. Raises InvalidKeyError if it needs too much."""
+    PROVER_SLOTS.check(max((rule.z.index + 1 for rule in rules if rule.z), default=0), "a constraint or an interaction")
     # Operands name variables and constants themselves, so a rule that only reads one does nothing.
     rules = [rule for rule in rules if rule.z or rule.is_root]
     result, wanted = [], set[Operand]()

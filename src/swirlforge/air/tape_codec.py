@@ -8,6 +8,7 @@ import numpy as np
 from swirlforge.air.tape import UNUSED, Operand, Rule, RuleOp, Slot, Tape
 from swirlforge.errors import InvalidKeyError
 from swirlforge.protocol.field import P, Words
+from swirlforge.protocol.limits import SLOTS
 from swirlforge.protocol.nodes import Constant, Entry, Selector, Variable
 
 
@@ -60,6 +61,7 @@ _RULE_BYTES = 16
 
 def encode(tape: Tape) -> Words:
     """An array of shape (rules, 4), lowest word first. Raises InvalidKeyError if a number does not fit its field."""
+    SLOTS.check(tape.buffer_size, "the tape")
     data = b"".join(_encode_rule(rule).to_bytes(_RULE_BYTES, "little") for rule in tape.rules)
     return np.frombuffer(data, "<u4").astype(np.uint32).reshape(-1, 4)
 
@@ -68,12 +70,21 @@ def decode(words: Words) -> tuple[Rule, ...]:
     """The rules that `encode` turns into these words. Raises ValueError if there are none."""
     if words.ndim != 2 or words.shape[1] != 4:
         raise ValueError(f"a tape has shape (rules, 4), not {words.shape}")
+    if words.dtype.kind not in "iu" or (words.astype(np.uint32) != words).any():
+        raise ValueError("a tape holds integers from 0 to 2^32 - 1")
     return tuple(_decode_rule(int.from_bytes(row.tobytes(), "little")) for row in words.astype("<u4"))
 
 
 def _encode_rule(rule: Rule) -> int:
     x, y, z = (_encode_operand(operand) for operand in (rule.x, rule.y, rule.z or UNUSED))
-    return X.put(x) | Y.put(y) | Z.put(z) | OP.put(rule.op) | STORES.put(rule.z is not None) | IS_ROOT.put(rule.is_root)
+    return (
+        X.put(x)
+        | Y.put(y)
+        | Z.put(z)
+        | OP.put(RuleOp(rule.op))
+        | STORES.put(rule.z is not None)
+        | IS_ROOT.put(rule.is_root)
+    )
 
 
 def _decode_rule(word: int) -> Rule:
@@ -91,7 +102,8 @@ def _encode_operand(operand: Operand) -> int:
         case Slot():
             return Kind.SLOT | SLOT.put(operand.index)
         case Variable():
-            return operand.entry | PART.put(operand.part) | OFFSET.put(operand.offset) | COLUMN.put(operand.column)
+            entry, part, offset, column = operand
+            return Entry(entry) | PART.put(part) | OFFSET.put(offset) | COLUMN.put(column)
         case Constant():
             if operand.value >= P:
                 raise InvalidKeyError(f"constant {operand.value} is not below p")

@@ -95,7 +95,7 @@ class CountWeights:
 
     def _roots(self, product: int, subject: int) -> list[int]:
         """The constants c, or nothing if the product has another form."""
-        roots, pending = [], [product]
+        roots, pending = list[int](), [product]
         while pending and len(roots) + len(pending) <= DEGREE.most:
             node = self._nodes[factor := pending.pop()]
             if (root := 0 if factor == subject else self._subtracted(factor).get(subject)) is not None:

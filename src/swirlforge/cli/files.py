@@ -1,23 +1,27 @@
 """The files that commands read and write."""
 
 import errno
+import mmap
 import os
 import secrets
 import shutil
 import tempfile
 from pathlib import Path
+from typing import cast
 
-from swirlforge.cli.errors import explaining
-from swirlforge.protocol.job import load_named_key
+from swirlforge.cli.errors import UsageError, explaining
+from swirlforge.protocol.job import job_files, load_named_key
+from swirlforge.protocol.job_files import KEY
 from swirlforge.protocol.key import Key, air_names
 from swirlforge.protocol.key_codec import load_key
+from swirlforge.protocol.limits import PIPED_PROOF_BYTES
 
 _DESCRIPTOR_FOLDERS = (Path("/dev/fd"), Path("/proc/self/fd"))
 
 
 def read_key(path: Path) -> Key:
     """The key in this file, or in this job folder."""
-    return load_key(path / "key.vk" if os.path.isdir(path) else path)
+    return load_key(job_files(path).get(KEY, path / KEY) if os.path.isdir(path) else path)
 
 
 def read_named_key(path: Path) -> tuple[Key, tuple[str, ...]]:
@@ -26,6 +30,16 @@ def read_named_key(path: Path) -> tuple[Key, tuple[str, ...]]:
         return load_named_key(path)
     key = load_key(path)
     return key, air_names(key)
+
+
+def read_proof(path: Path) -> bytes:
+    """A large file is mapped, so that the decoder reads no more of it than the key calls for."""
+    with explaining(f"read the proof {path}"), path.open("rb") as file:
+        if os.fstat(file.fileno()).st_size > PIPED_PROOF_BYTES.most:
+            return cast(bytes, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        proof = file.read(PIPED_PROOF_BYTES.most + 1)
+    PIPED_PROOF_BYTES.check(len(proof), str(path), UsageError)
+    return proof
 
 
 def check_writable(path: Path) -> None:

@@ -7,12 +7,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 from swirlforge import Summary, load_job, summarize
-from swirlforge.cli.errors import UsageError, explaining
+from swirlforge.cli.errors import UsageError
 from swirlforge.cli.files import read_named_key
 from swirlforge.cli.terminal import progress, say
 from swirlforge.inspection.ptx import ptx_lines
 from swirlforge.inspection.tapes import tape_lines
-from swirlforge.protocol.job import is_trace_file
+from swirlforge.protocol.job import job_files
+from swirlforge.protocol.job_files import is_trace_file
 
 
 def run(path: Path, as_json: bool, tape: str | None, ptx: str | None) -> None:
@@ -27,9 +28,7 @@ def run(path: Path, as_json: bool, tape: str | None, ptx: str | None) -> None:
 
 
 def _summary(path: Path) -> Summary:
-    with explaining(f"read {path}"):
-        has_traces = os.path.isdir(path) and any(map(is_trace_file, os.listdir(path)))
-    if has_traces:
+    if os.path.isdir(path) and any(map(is_trace_file, job_files(path))):
         job = load_job(path)
         return summarize(job.key, job.traces, job.names)
     key, names = read_named_key(path)

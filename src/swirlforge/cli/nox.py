@@ -2,11 +2,9 @@
 
 import io
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
-from numpy.lib.format import open_memmap
 from numpy.typing import NDArray
 
 from swirlforge import nox
@@ -16,6 +14,7 @@ from swirlforge.cli.files import check_writable, write_whole
 from swirlforge.cli.terminal import note, say
 from swirlforge.nox.nouns import count_leaves, leaves_of
 from swirlforge.nox.parser import MOST_CHARACTERS
+from swirlforge.protocol.npy import DAMAGE, map_array
 
 _MOST_PRINTED_ATOMS = 1_000_000
 """A noun that shares its parts may take longer to print than any computer lasts."""
@@ -86,7 +85,6 @@ def _read_formula(argument: str) -> nox.Formula:
 def _read_array(path: Path) -> NDArray[Any]:
     try:
         with explaining(f"read {path}"):
-            array: NDArray[Any] = open_memmap(path, mode="r")  # It refuses pickled objects.
-    except (ValueError, OverflowError, SyntaxError, TokenError) as error:
+            return map_array(path)
+    except DAMAGE as error:
         raise UsageError(f"{path} is not a whole .npy file of integers: {error}") from None
-    return array

@@ -16,8 +16,6 @@ from swirlforge.protocol.field import Words
 from swirlforge.protocol.key import Air
 from swirlforge.protocol.nodes import Entry, Variable
 
-_MOST_SLOTS = 1 << 16
-
 
 def build_tape(
     air: Air, nodes: range | None = None, *, roots: Sequence[int] | None = None, buffer_vars: bool = False
@@ -74,9 +72,7 @@ def evaluate_tape(
 
 
 def _check_operands(tape: Tape, parts: dict[str, View], public_values: int) -> None:
-    """The kernel trusts its rules."""
-    if tape.buffer_size > _MOST_SLOTS:
-        raise InvalidKeyError(f"the tape has {tape.buffer_size:,} slots, and at most {_MOST_SLOTS:,} can be run")
+    """The kernel trusts its rules. Encoding them checks the number of slots, and the width of each field."""
     written: set[Slot] = set()
     for number, rule in enumerate(tape.rules):
         for operand in (rule.x, rule.y):

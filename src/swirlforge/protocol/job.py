@@ -1,20 +1,17 @@
 """A job folder: a key, the AIRs' names and their traces (docs/formats.md)."""
 
 import json
-import re
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from math import prod
 from os import PathLike
 from pathlib import Path
-from tokenize import TokenError
-from zipfile import BadZipFile, ZipFile
-
-from numpy.lib.format import open_memmap, read_array
 
 from swirlforge.errors import InvalidJobError, InvalidKeyError
+from swirlforge.protocol import limits, npy
 from swirlforge.protocol.hashing import Hash
+from swirlforge.protocol.job_files import ARCHIVE, ARRAY_NAME, KEY, METADATA, NAMES, files_in, is_trace_file
 from swirlforge.protocol.key import Key, air_label, air_names
 from swirlforge.protocol.key_codec import load_key
 from swirlforge.protocol.metadata import KeyMetadata
@@ -22,21 +19,10 @@ from swirlforge.protocol.metadata_codec import decode_metadata
 from swirlforge.protocol.trace import Integers, Trace, check_traces
 from swirlforge.text import printable
 
-_ARRAY_NAME = re.compile(r"(0|[1-9][0-9]{0,9})\.(common|preprocessed|public|cached(?:0|[1-9][0-9]{0,9}))")
 _NOT_A_TRACE = "transcript.npy"
 
-# What zipfile, json and NumPy's header parser raise on a damaged file.
-_DAMAGE = (
-    BadZipFile,
-    EOFError,
-    OverflowError,
-    RuntimeError,
-    SyntaxError,
-    TokenError,
-    TypeError,
-    ValueError,
-    zlib.error,
-)
+_Arrays = Mapping[tuple[int, str], Integers]
+"""By AIR index and part."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,40 +38,48 @@ def load_job(folder: str | PathLike[str], hasher: Hash | None = None) -> Job:
     """Read a job folder and check that its traces fit its key. Loose arrays are mapped into memory, not read."""
     folder = Path(folder)
     key, names = load_named_key(folder, hasher)
-    arrays = _read_arrays(folder, _files(folder), len(key.airs))
-    if key.metadata:
-        # As keygen made it, so that it proves new traces too.
-        matrices = {index: array for (index, part), array in arrays.items() if part == "preprocessed"}
-        key = replace(key, preprocessed_matrices=matrices)
-    traces = _group_by_air(arrays, names)
-    check_traces(key, traces, names)
-    return Job(key, names, traces)
+    files = job_files(folder)
+    loose = sorted(name for name in files.keys() - {_NOT_A_TRACE} if name.endswith(".npy") and name[0] != ".")
+    if ARCHIVE in files:
+        for name in filter(is_trace_file, loose):
+            raise InvalidJobError(f"{folder} has both traces.npz and loose arrays such as {name}; keep one kind")
+        return _read_archive(files[ARCHIVE], key, names)
+    if not loose:
+        raise InvalidJobError(f"{folder} has no traces: neither traces.npz nor loose .npy files")
+    arrays = {}
+    for name in loose:
+        place = _parse_name(name, folder, len(key.airs))
+        with _reading(files[name]):
+            arrays[place] = npy.map_array(files[name])
+    return _checked_job(key, names, _needed(key, names, arrays))
 
 
 def load_named_key(folder: Path, hasher: Hash | None = None) -> tuple[Key, tuple[str, ...]]:
     """A job's key with its metadata, and its AIRs' names. It needs no traces."""
-    files = _files(folder)
-    if "key.vk" not in files:
+    files = job_files(folder)
+    if KEY not in files:
         raise InvalidJobError(f"{folder} is not a job folder: it has no key.vk")
-    key = load_key(folder / "key.vk", hasher)
-    if "metadata.json" in files:
-        key = replace(key, metadata=_read_metadata(folder / "metadata.json", key))
-    return key, _read_names(folder / "names.json", len(key.airs)) if "names.json" in files else air_names(key)
+    key = load_key(files[KEY], hasher)
+    if METADATA in files:
+        key = replace(key, metadata=_read_metadata(files[METADATA], key))
+    return key, _read_names(files[NAMES], len(key.airs)) if NAMES in files else air_names(key)
 
 
-def is_trace_file(name: str) -> bool:
-    return name == "traces.npz" or (name.endswith(".npy") and bool(_ARRAY_NAME.fullmatch(name.removesuffix(".npy"))))
-
-
-def _files(folder: Path) -> set[str]:
+def job_files(folder: Path) -> dict[str, Path]:
     with _reading(folder):
-        return {path.name for path in folder.iterdir()}
+        return files_in(folder)
+
+
+def _read_text(path: Path, limit: limits.Limit) -> bytes:
+    with _reading(path), path.open("rb") as file:
+        text = file.read(limit.most + 1)
+    limit.check(len(text), str(path), InvalidJobError)
+    return text
 
 
 def _read_metadata(path: Path, key: Key) -> KeyMetadata:
     try:
-        with _reading(path):
-            return decode_metadata(path.read_bytes(), key)
+        return decode_metadata(_read_text(path, limits.METADATA_BYTES), key)
     except InvalidKeyError as error:
         raise InvalidJobError(f"{path}: {error}. Without that file, the job has indices for names") from None
 
@@ -98,13 +92,13 @@ def _reading(path: Path) -> Iterator[None]:
         raise InvalidJobError(f"cannot read {path}: {error.strerror or error}") from None
     except MemoryError:
         raise InvalidJobError(f"cannot read {path}: it does not fit in memory") from None
-    except _DAMAGE as error:
+    except npy.DAMAGE as error:
         raise InvalidJobError(f"{path} is truncated, damaged or in another format: {printable(str(error))}") from None
 
 
 def _read_names(path: Path, air_count: int) -> tuple[str, ...]:
     with _reading(path):
-        names = json.loads(path.read_bytes())  # From bytes, json skips a byte order mark.
+        names = json.loads(_read_text(path, limits.NAMES_BYTES))  # From bytes, json skips a byte order mark.
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise InvalidJobError(f"{path} is not a list of strings")
     if len(names) != air_count:
@@ -112,33 +106,56 @@ def _read_names(path: Path, air_count: int) -> tuple[str, ...]:
     return tuple(printable(name) or air_label(index) for index, name in enumerate(names))
 
 
-def _read_arrays(folder: Path, files: set[str], air_count: int) -> dict[tuple[int, str], Integers]:
-    """The job's arrays, by AIR index and part."""
-    loose = sorted(name for name in files - {_NOT_A_TRACE} if name.endswith(".npy") and not name.startswith("."))
-    arrays = {}
-    if "traces.npz" in files:
-        for name in loose:
-            if is_trace_file(name):
-                raise InvalidJobError(f"{folder} has both traces.npz and loose arrays such as {name}; keep one kind")
-        path = folder / "traces.npz"
-        with _reading(path), ZipFile(path) as archive:
-            for name in archive.namelist():
-                place = _parse_name(name, path, air_count)
-                with archive.open(name) as member:
-                    arrays[place] = read_array(member, allow_pickle=False)
-    elif loose:
-        for name in loose:
-            place = _parse_name(name, folder, air_count)
-            with _reading(folder / name):
-                arrays[place] = open_memmap(folder / name, mode="r")  # It refuses pickled objects.
-    else:
-        raise InvalidJobError(f"{folder} has no traces: neither traces.npz nor loose .npy files")
-    return arrays
+def _read_archive(path: Path, key: Key, names: tuple[str, ...]) -> Job:
+    """Arrays are inflated only once their headers fit the key."""
+    with _reading(path), npy.open_archive(path) as archive:
+        members = {_parse_name(member.filename, path, len(key.airs)): member for member in archive.infolist()}
+        outlines = _needed(key, names, {place: npy.outline_of(archive, member) for place, member in members.items()})
+        _checked_job(key, names, outlines)
+        _check_room(path, sum(outline.nbytes for outline in outlines.values()))
+        return _checked_job(key, names, {place: npy.inflate(archive, members[place]) for place in outlines})
+
+
+def _check_room(path: Path, size: int) -> None:
+    # Imported late, as a verifier has no use for it.
+    import psutil
+
+    if size > (available := psutil.virtual_memory().available):
+        raise InvalidJobError(
+            f"{path} holds {size:,} bytes of arrays, and {available:,} bytes of memory are available. "
+            "Loose .npy files are mapped instead of read"
+        )
+
+
+def _needed(key: Key, names: Sequence[str], arrays: _Arrays) -> _Arrays:
+    """Those of present AIRs, and those that the key will carry. It checks the sizes that nothing later bounds."""
+    needed = {}
+    for (index, part), array in arrays.items():
+        label, fixed = air_label(index, names), key.airs[index].preprocessed
+        if part == "preprocessed" and fixed and key.metadata:
+            if array.shape != (shape := (1 << fixed.hypercube_dim + key.params.l_skip, fixed.width)):
+                raise InvalidJobError(f"{label}, preprocessed part: its shape is {array.shape}, and not {shape}")
+        elif (index, "common") not in arrays:
+            continue
+        if part == "public":
+            limits.PUBLIC_VALUES.check(prod(max(length, 1) for length in array.shape), label, InvalidJobError)
+        needed[index, part] = array
+    return needed
+
+
+def _checked_job(key: Key, names: tuple[str, ...], arrays: _Arrays) -> Job:
+    if key.metadata:
+        # As keygen made it, so that it proves new traces too.
+        matrices = {index: array for (index, part), array in arrays.items() if part == "preprocessed"}
+        key = replace(key, preprocessed_matrices=matrices)
+    traces = _group_by_air(arrays, names)
+    check_traces(key, traces, names)
+    return Job(key, names, traces)
 
 
 def _parse_name(file_name: str, holder: Path, air_count: int) -> tuple[int, str]:
     name = file_name.removesuffix(".npy")
-    match = _ARRAY_NAME.fullmatch(name)
+    match = ARRAY_NAME.fullmatch(name)
     if not match:
         raise InvalidJobError(
             f"{holder} has an array with the unknown name {name!r}; "
@@ -149,7 +166,7 @@ def _parse_name(file_name: str, holder: Path, air_count: int) -> tuple[int, str]
     return int(match[1]), match[2]
 
 
-def _group_by_air(arrays: Mapping[tuple[int, str], Integers], names: Sequence[str]) -> dict[int, Trace]:
+def _group_by_air(arrays: _Arrays, names: Sequence[str]) -> dict[int, Trace]:
     by_air: dict[int, dict[str, Integers]] = {}
     for index, part in sorted(arrays):
         by_air.setdefault(index, {})[part] = arrays[index, part]

@@ -65,12 +65,16 @@ def decode_key(data: bytes, hasher: Hash | None = None) -> Key:
 
 def seal(key: Key) -> Key:
     """The key with the pre-hash of its content. Raises InvalidKeyError if `decode_key` would refuse its bytes."""
-    body = encode_key_body(key)
-    key = replace(key, pre_hash=pre_hash(body, default_hash(key.hash)))
-    data = body + _encode_digest(key.pre_hash, key.hash)
+    data = with_pre_hash(encode_key_body(key), key.hash)
     limits.KEY_BYTES.check(len(data))
-    _read_key(VarintReader(data), key.hash)[0].check()
-    return key
+    read, _ = _read_key(VarintReader(data), key.hash)
+    read.check()
+    return replace(key, pre_hash=read.pre_hash)
+
+
+def with_pre_hash(body: bytes, hash: HashName = "babybear") -> bytes:
+    """The bytes of the key with this body."""
+    return body + _encode_digest(pre_hash(body, default_hash(hash)), hash)
 
 
 def encode_key(key: Key) -> bytes:

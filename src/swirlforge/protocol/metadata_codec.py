@@ -7,10 +7,13 @@ from typing import Any, TypeVar
 
 from swirlforge.errors import InvalidKeyError
 from swirlforge.protocol.key import Air, Key
+from swirlforge.protocol.limits import COLUMNS
 from swirlforge.protocol.metadata import AirMetadata, Declaration, KeyMetadata, Origin, SourceLine
 from swirlforge.text import printable
 
 _T = TypeVar("_T")
+_MOST_AXES = 64
+"""As in NumPy."""
 
 
 def encode_metadata(key: Key) -> str:
@@ -48,8 +51,8 @@ def _read_air(record: Any) -> AirMetadata:
 
 def _read_declaration(record: Any) -> Declaration:
     shape = tuple(_typed(length, int) for length in record["shape"])
-    if min(shape, default=1) < 1:
-        raise ValueError(f"an array has the shape {shape}")
+    if len(shape) > _MOST_AXES or not all(1 <= length <= COLUMNS.most for length in shape):
+        raise ValueError(f"an array has the shape {shape}"[:200])
     return Declaration(_text(record["name"]), shape)
 
 

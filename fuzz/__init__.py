@@ -1,0 +1,1 @@
+"""Fuzzing of swirlforge's parsers (docs/formats.md, "Fuzzing")."""
