@@ -1,7 +1,7 @@
 """`python -m benchmarks.startup BINARIES [KEY PROOF]...`: the verifier beside OpenVM's, and the time to a first result.
 
-OpenVM's verifier has no timing mode. Its time is that of its process, less that of a process which loads the key and
-finds an empty proof. Both verifiers run on one thread, in turns, and are timed by the CPU time that they use.
+Both verifiers have the key loaded, run on one thread, and take turns. In a turn each decodes and verifies the proof a
+few times within one process, and its least wall time counts.
 """
 
 import os
@@ -30,7 +30,7 @@ from swirlforge import AirBuilder, P, Prover, Trace, keygen, load_key, verify
 _DEMO = Path(swirlforge.__file__).with_name("demo")
 _DEMO_PROOF = Path(__file__).parent.parent / "tests" / "vectors" / "vm-sort-proof" / "proof.bin"
 _TIMEOUT = 600
-_REJECTED = 1
+_TRIES_IN_A_TURN = 5
 _SMALL_HEIGHT = 1024
 
 
@@ -51,30 +51,39 @@ def timed(work: Callable[[], object]) -> Spent:
     return Spent(*(end - start for start, end in zip(before, clocks(), strict=True)))
 
 
-def process(command: Sequence[Word], status: int = 0, **environment: str) -> Spent:
+def process(command: Sequence[Word], **environment: str) -> Spent:
     def work() -> None:
         words = list(map(str, command))
         done = subprocess.run(words, env={**os.environ, **environment}, capture_output=True, timeout=_TIMEOUT)
-        if done.returncode != status:
+        if done.returncode:
             raise BenchmarkError(f"`{' '.join(words)}` ended with status {done.returncode}:\n{done.stderr.decode()}")
 
     return timed(work)
+
+
+def openvm_seconds(peer: OpenVM, key_path: Path, proof: bytes) -> list[float]:
+    done = subprocess.run(
+        [peer.binary("verify"), key_path, "--batch"],
+        input=(len(proof).to_bytes(8, "little") + proof) * _TRIES_IN_A_TURN,
+        env={**os.environ, "RAYON_NUM_THREADS": "1"},
+        capture_output=True,
+        timeout=_TIMEOUT,
+    )
+    words = done.stdout.decode().split()
+    if words[1::2] != ["accepted"] * _TRIES_IN_A_TURN:
+        raise BenchmarkError(f"OpenVM's verifier did not accept the proof:\n{(done.stdout + done.stderr).decode()}")
+    return list(map(float, words[::2]))
 
 
 def verifier_row(peer: OpenVM, key_path: Path, proof_path: Path, runs: int) -> list[str]:
     proof, key = proof_path.read_bytes(), load_key(key_path)
     verify(key, proof)
     decoding, first, ours, theirs = [], [], [], []
-    with tempfile.NamedTemporaryFile() as empty:
-        for _ in range(runs):
-            decoding.append(timed(partial(load_key, key_path)).cpu)
-            first.append(timed(partial(verify, load_key(key_path), proof)).cpu)
-            ours.append(timed(partial(verify, key, proof)).cpu)
-            whole, key_only = (
-                process([peer.binary("verify"), key_path, path], status, RAYON_NUM_THREADS="1").cpu
-                for path, status in ((proof_path, 0), (empty.name, _REJECTED))
-            )
-            theirs.append(whole - key_only)
+    for _ in range(runs):
+        decoding.append(timed(partial(load_key, key_path)).cpu)
+        first.append(timed(partial(verify, load_key(key_path), proof)).cpu)
+        ours.append(min(timed(partial(verify, key, proof)).wall for _ in range(_TRIES_IN_A_TURN)))
+        theirs.append(min(openvm_seconds(peer, key_path, proof)))
     times = [_spread(seconds, 1000, 1) for seconds in (decoding, first, ours, theirs)]
     return [proof_path.parent.name, f"{len(proof) / 1e6:.2f}", *times, f"{median(theirs) / median(ours):.1f}x"]
 
