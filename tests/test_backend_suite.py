@@ -6,14 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from judges import assert_accepted, assert_rejected
+from naive.polynomials import add, embed, mul
 from sample_airs import BUS, fibonacci_air, fibonacci_trace, messenger_air, messenger_trace, toy_key
 from vectors_index import job_of
 
 from swirlforge import AirBuilder, Bus, P, Prover, Trace, WrongTraceError, commit_matrix, decode_proof
-from swirlforge.protocol.field import ZERO, Ext, root_of_unity
+from swirlforge.protocol.field import root_of_unity
 from swirlforge.protocol.key import HeightConstraint
 from swirlforge.protocol.proof_codec import encode_proof
-from swirlforge.verifier.whir import _fold
+from swirlforge.verifier.arrays import Exts
+from swirlforge.verifier.whir import fold_queries
 
 TOY = job_of("fib").key.params
 # The tallest that TOY allows, and then above, at and below its skip domain's 4 rows.
@@ -227,12 +229,13 @@ def test_an_unbalanced_bus(prove, senders, receivers, cached):
 def test_folding_binds_the_low_variables(k):
     """fold_single, fold_double"""
     rng, log_size, query = np.random.default_rng(k), 6, 5
-    coefficients, alphas = ([Ext(*rng.integers(P, size=4).tolist()) for _ in range(n)] for n in (1 << k, k))
+    coefficients, alphas = (rng.integers(P, size=(n, 4)).tolist() for n in (1 << k, k))
     points = [pow(root_of_unity(log_size), query, P) * pow(root_of_unity(k), e, P) for e in range(1 << k)]
-    values = [list(sum((c * pow(x, i, P) for i, c in enumerate(coefficients)), ZERO)) for x in points]
+    values = [add(*(mul(c, embed(x**i)) for i, c in enumerate(coefficients))) for x in points]
     for alpha in alphas:
-        coefficients = [even + alpha * odd for even, odd in zip(coefficients[::2], coefficients[1::2], strict=True)]
-    assert _fold(np.array([values], np.uint64), [query], log_size, alphas) == coefficients
+        coefficients = [add(a, mul(alpha, b)) for a, b in zip(coefficients[::2], coefficients[1::2], strict=True)]
+    values, alphas, expected = (Exts(np.array(x, np.uint32)) for x in ([values], alphas, coefficients))
+    assert fold_queries(values, np.array([query]), log_size, alphas) == expected
 
 
 @pytest.mark.parametrize(

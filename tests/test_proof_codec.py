@@ -43,12 +43,18 @@ def test_no_word_may_be_out_of_range(name):
 
 def test_the_head():
     data = VECTORS["fib"].proof.read_bytes()
-    rejected("fib", with_word(data, 0, 2), "not a proof of codec version 3: its first word is 2")
+    rejected("fib", with_word(data, 0, 2), "the proof has codec version 2, and swirlforge reads version 3")
+    rejected("fib", b"PK\3\4" + data, "not a proof: it starts with no codec version")
     rejected("fib", with_word(data, 36, 2**32 - 1), "for a key with 4294967295 AIRs, and this key has 1")
     rejected("fib", data[:40] + b"\x00" + data[41:], "shape: there are no traces")
     rejected("fib", data[:40] + b"\x03" + data[41:], "the set of present AIRs")
     rejected("fib", with_word(data, 41, 2**32 - 1), r"shape: AIR 0 has 2\^4294967295 rows")
     rejected("fib", with_word(data, 45, 2**32 - 1), "the number of cached parts of AIR 0")
+
+
+@pytest.mark.parametrize("name", VECTORS)
+def test_a_key_in_the_proofs_place(name):
+    rejected("fib", VECTORS[name].key.read_bytes(), "not a proof: it looks like a key")
 
 
 def test_encoding_refuses_an_array_of_other_dimensions():

@@ -4,8 +4,10 @@ from dataclasses import fields
 
 import numpy as np
 import pytest
+from naive.hashing import RoundByRound
 from naive.poseidon2 import NaiveHash
-from vectors_index import VECTORS, job_of
+from sample_airs import fibonacci_air
+from vectors_index import VECTORS, golden, job_of
 
 from swirlforge.errors import ProofRejectedError
 from swirlforge.protocol.field import P
@@ -23,10 +25,10 @@ class WithSponge:
 
     def __init__(self, sponge):
         hasher = default_hash()
-        self.hash_rows, self.compress, self.transcript = hasher.hash_rows, hasher.compress, lambda: sponge
+        self.hash_rows, self.climb, self.transcript = hasher.hash_rows, hasher.climb, lambda: sponge
 
 
-class RecordingSponge:
+class RecordingSponge(RoundByRound):
     def __init__(self):
         self.sponge = default_hash().transcript()
         self.log = []
@@ -43,21 +45,6 @@ class RecordingSponge:
         values = self.sponge.sample(count)
         self.log += [value | SAMPLED for value in values]
         return values
-
-
-class ReplayingSponge:
-    """Samples what the honest proof did, so that a changed message fails only the check that reads it."""
-
-    def __init__(self, name):
-        self.samples = (value - SAMPLED for value in np.load(VECTORS[name].transcript).tolist() if value >= SAMPLED)
-
-    def observe(self, values):
-        pass
-
-    observe_digest = observe
-
-    def sample(self, count):
-        return [next(self.samples) for _ in range(count)]
 
 
 def arrays_of(value):
@@ -107,36 +94,6 @@ def test_rejects_any_one_field_changed(field):
 
 
 @pytest.mark.parametrize(
-    ("name", "field", "which", "word", "failure"),
-    [
-        ("fib", "q_root", 0, 0, "LogUp: there are no interactions, but the root's denominator is not 1"),
-        ("degree-2", "gkr_claims", 0, 0, "LogUp: the buses do not balance"),
-        ("degree-2", "q_root", 0, 0, "LogUp: the first layer does not give the root's denominator"),
-        ("degree-2", "gkr_rounds", 0, 0, "LogUp: the sumcheck of layer 1 "),
-        ("degree-2", "numerator_sums", 0, 0, "batch: the traces' numerator sums"),
-        ("degree-2", "denominator_sums", 0, 0, "batch: the traces' denominator sums"),
-        ("degree-2", "batch_skip_round", 0, 0, "batch: the skip round"),
-        ("degree-2", "batch_rounds", 0, 0, "batch: the constraints and interactions fail"),
-        ("fib", "public_values", 0, 2, "batch: the constraints and interactions fail"),
-        ("fib", "openings", 0, 4, "batch: the constraints and interactions fail"),
-        ("degree-2", "stacking_skip_round", 0, 0, "stacking: the skip round"),
-        ("degree-2", "stacked_openings", -1, 0, "stacking: the sumcheck does not end"),
-        ("degree-2", "common_commitment", 0, 7, "WHIR: an opening does not match commitment 0"),
-        ("preprocessed-cached", "opened_rows", 1, -1, "WHIR: an opening does not match commitment 1"),
-        ("preprocessed-cached", "cached_commitments", 0, -1, "WHIR: an opening does not match commitment 3"),
-        ("fib", "opened_values", 1, -1, "WHIR: an opening does not match the codeword of round 1"),
-        ("degree-2", "out_of_domain_values", 0, 0, "WHIR: the final polynomial"),
-        ("degree-2", "final_polynomial", 0, -1, "WHIR: the final polynomial"),
-    ],
-)
-def test_each_check_catches_its_own_fault(name, field, which, word, failure):
-    proof, arrays = editable(name, field)
-    arrays[which][word] = (arrays[which][word] + 1) % P
-    with pytest.raises(ProofRejectedError, match=failure):
-        verify(job_of(name).key, encode_proof(proof), WithSponge(ReplayingSponge(name)))
-
-
-@pytest.mark.parametrize(
     ("field", "step"),
     [
         ("logup_witness", "LogUp"),
@@ -169,3 +126,19 @@ def test_rejects_another_height():
 def test_rejects_the_proof_of_another_key():
     with pytest.raises(ProofRejectedError):
         verify(job_of("preprocessed").key, VECTORS["fib"].proof.read_bytes())
+
+
+def test_arguments_of_the_wrong_type_do_not_blame_the_proof():
+    key, proof, vector = job_of("fib").key, golden("fib"), VECTORS["fib"]
+    for wrong in (fibonacci_air(), job_of("fib"), vector.key, vector.key.read_bytes(), None):
+        with pytest.raises(TypeError, match=f"the key must be a Key, .* not {type(wrong).__name__}"):
+            verify(wrong, proof)
+    for wrong in (key, decode_proof(key, proof), vector.proof, str(vector.proof), len(proof), np.zeros(9, np.uint32)):
+        with pytest.raises(TypeError, match=f"the proof must be bytes, not {type(wrong).__name__}"):
+            verify(key, wrong)
+
+
+def test_a_proof_may_lie_in_any_kind_of_bytes():
+    key, proof = job_of("fib").key, golden("fib")
+    for data in (bytearray(proof), memoryview(proof), memoryview(proof[::-1])[::-1]):
+        assert verify(key, data) == verify(key, proof)

@@ -5,6 +5,7 @@ from importlib.resources import files
 
 import numpy as np
 
+from naive.hashing import RoundByRound, StepByStep
 from naive.poseidon2 import P
 
 INSTANCES = json.loads((files("swirlforge") / "kernels" / "poseidon2_bn254.json").read_text())
@@ -40,7 +41,7 @@ def to_numbers(words):
     return [int.from_bytes(row.tobytes(), "little") for row in np.asarray(words, "<u4").reshape(-1, 8)]
 
 
-class NaiveBn254Sponge:
+class NaiveBn254Sponge(RoundByRound):
     def __init__(self):
         self.state, self.absorbed, self.unsqueezed = [0, 0, 0], 0, 0
         self.inputs, self.outputs = [], []
@@ -83,7 +84,7 @@ class NaiveBn254Sponge:
         return values
 
 
-class NaiveBn254Hash:
+class NaiveBn254Hash(StepByStep):
     """The twin of `HostHash("bn254")`."""
 
     def hash_rows(self, rows):

@@ -5,6 +5,8 @@ from importlib.resources import files
 
 import numpy as np
 
+from naive.hashing import RoundByRound, StepByStep
+
 CONSTANTS = json.loads((files("swirlforge") / "kernels" / "poseidon2_babybear.json").read_text())
 P = CONSTANTS["modulus"]
 RATE = 8
@@ -37,7 +39,7 @@ def permute(states):
     return _full_rounds(x, FINAL_ROUNDS).astype(np.uint32)
 
 
-class NaiveSponge:
+class NaiveSponge(RoundByRound):
     def __init__(self):
         self.state = np.zeros(16, np.uint32)
         self.absorbed = 0
@@ -67,7 +69,7 @@ class NaiveSponge:
         return values
 
 
-class NaiveHash:
+class NaiveHash(StepByStep):
     """The twin of `HostHash`."""
 
     def hash_rows(self, rows):

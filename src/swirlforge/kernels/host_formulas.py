@@ -1,14 +1,14 @@
 """The verifier's inner loops, each the definition of what it is named for. No prover uses them.
 
-`verifier/arrays.py` and `verifier/nodes.py` call them, and check the lengths.
+`verifier/arrays.py` and `verifier/nodes.py` call them, and say what they stand for.
 """
 
-from swirlforge.compiler.control import loop, when
+from swirlforge.compiler.control import loop, repeat_while, when
 from swirlforge.compiler.kernel import kernel
 from swirlforge.compiler.memory import Ptr
-from swirlforge.compiler.values import Int, Var, select
-from swirlforge.kernels.field import E, F
-from swirlforge.kernels.host_rows import Row, load_canonical, over_rows, store_canonical
+from swirlforge.compiler.values import Int, Var, Wide, select
+from swirlforge.kernels.field import HALF, E, F
+from swirlforge.kernels.host_rows import Row, formula, load_canonical, store_canonical
 from swirlforge.protocol.nodes import Op
 from swirlforge.runtime.schedule import mapped
 
@@ -21,63 +21,106 @@ def _eq(a: E, b: E) -> E:
     return a * b * 2 - a - b + 1
 
 
-@over_rows
-def multiply(a: Row, b: Row) -> E:
-    return a[0] * b[0]
+@formula
+def multiply(a: E, b: E) -> E:
+    return a * b
 
 
-@over_rows
-def product(factors: Row, _: Row) -> E:
+@formula
+def power(base: E, exponent: Int) -> E:
+    result, square, rest = _starting_at(1), Var(base, varying=True), Var(exponent, varying=True)
+    with repeat_while(lambda: rest.value != 0, varying=True):
+        result.value = select(rest.value.bit(0), result.value * square.value, result.value)
+        square.value *= square.value
+        rest.value >>= 1
+    return result.value
+
+
+@formula
+def product(factors: Row) -> E:
     result = _starting_at(1)
-    for i in loop(0, factors.length):
+    for i in factors.places():
         result.value *= factors[i]
     return result.value
 
 
-@over_rows
-def evaluate(coefficients: Row, point: Row) -> E:
-    result, z = _starting_at(0), point[0]
-    for j in loop(0, coefficients.length):
-        result.value = result.value * z + coefficients[coefficients.length - 1 - j]
+@formula
+def evaluate(coefficients: Row, z: E) -> E:
+    result = _starting_at(0)
+    for j in coefficients.places(backwards=True):
+        result.value = result.value * z + coefficients[j]
     return result.value
 
 
-@over_rows
-def lagrange_sum(terms: Row, point: Row) -> E:
-    """Σ_i terms[i]·Π_{j≠i} (r - j)"""
-    result, earlier, r = _starting_at(0), _starting_at(1), point[0]
-    for i in loop(0, terms.length):
-        factor = r - F.from_int(i)
-        result.value = result.value * factor + terms[i] * earlier.value
-        earlier.value *= factor
-    return result.value
-
-
-@over_rows
+@formula
 def eq(x: Row, y: Row) -> E:
     result = _starting_at(1)
-    for i in loop(0, x.length):
-        result.value *= _eq(x[i], y[i])
+    for a, b in x.pairs(y):
+        result.value *= _eq(a, b)
     return result.value
 
 
-@over_rows
-def eq_at_index(x: Row, index: Row) -> E:
-    result = _starting_at(1)
-    for i in loop(0, x.length):
-        result.value *= select(index.bit(i), x[i], 1 - x[i])
+@formula
+def eq_at_index(x: Row, index: Wide) -> E:
+    result, low, high = _starting_at(1), Var(index.low, varying=True), Var(index.high, varying=True)
+    for i in x.places():
+        result.value *= select(low.value.bit(0), x[i], 1 - x[i])
+        low.value, high.value = low.value >> 1 | high.value << 31, high.value >> 1
     return result.value
 
 
-@over_rows
+@formula
+def eq_at_squarings(x: Row, z: E) -> E:
+    result, square = _starting_at(1), Var(z, varying=True)
+    for i in x.places():
+        result.value *= _eq(x[i], square.value)
+        square.value *= square.value
+    return result.value
+
+
+@formula
+def eq_subgroup(a: Int, x: E, y: E) -> E:
+    """Σ_{j<2^a} X^j·Y^(2^a - j) = Y·Π_{i<a} (X^(2^i) + Y^(2^i)), and eqD has 1 in place of the term for j = 0."""
+    terms, x_power, y_power = (Var(value, varying=True) for value in (y, x, y))
+    scale, left = Var(F.of(1), varying=True), Var(a, varying=True)
+    with repeat_while(lambda: left.value != 0, varying=True):
+        terms.value *= x_power.value + y_power.value
+        x_power.value *= x_power.value
+        y_power.value *= y_power.value
+        scale.value *= HALF
+        left.value -= 1
+    return (terms.value - y_power.value + 1) * scale.value
+
+
+@formula
 def successor(u: Row, v: Row) -> E:
     """The recursion of section 10, from the last variable to the first."""
     later_next, later_eq = _starting_at(1), _starting_at(1)
-    for step in loop(0, u.length):
-        a, b = u[u.length - 1 - step], v[u.length - 1 - step]
-        later_next.value = a * (1 - b) * later_eq.value + (1 - a) * b * later_next.value
+    for a, b in u.pairs(v, backwards=True):
+        both = a * b
+        later_next.value = (a - both) * later_eq.value + (b - both) * later_next.value
         later_eq.value *= _eq(a, b)
     return later_next.value
+
+
+@formula
+def last_claim(claim: E, challenges: Row, messages: Row, scales: Row) -> E:
+    """Each round sets c = s(r) = Σ_x s(x)·scales[x]·Π_{y≠x} (r - y), for x and y from 0 to the degree."""
+    c, degree = Var(claim, varying=True), scales.length - 1
+    for i in challenges.places():
+        r = challenges[i]
+        s_0 = c.value - messages[i * degree]
+        c.value, earlier = s_0 * scales[0].coefficients[0], Var(r)
+        for x in loop(1, degree + 1):
+            factor, term = r - F.from_int(x), messages[i * degree + x - 1] * scales[x].coefficients[0]
+            c.value = c.value * factor + term * earlier.value
+            earlier.value *= factor
+    return c.value
+
+
+@formula
+def fold(a: E, b: E, inverse_point: E, alpha: E) -> E:
+    return (a + b + (a - b) * inverse_point * alpha) * HALF
 
 
 @kernel()

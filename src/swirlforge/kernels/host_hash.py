@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from swirlforge.compiler.control import lane, lanes, warp_barrier, worker
+from swirlforge.compiler.control import lane, lanes, loop, warp_barrier, worker
 from swirlforge.compiler.kernel import Kernel, kernel
 from swirlforge.compiler.memory import Ptr
-from swirlforge.compiler.values import Bool, Int, cast
+from swirlforge.compiler.values import Bool, Int, Var, cast, select
 from swirlforge.kernels.field import F
 from swirlforge.kernels.hashing import HASHERS, TRANSCRIPT_WORDS, Hasher
 from swirlforge.kernels.host_formulas import combine_rows, run_operations
@@ -40,28 +40,41 @@ def hash_row_major(hasher: Hasher, /, count: Int, digests: Ptr[Int], rows: Ptr[I
 
 
 @kernel()
-def compress_pairs(hasher: Hasher, /, count: Int, parents: Ptr[Int], left: Ptr[Int], right: Ptr[Int]) -> None:
-    for pair in mapped(count):
-        children = (_load_digest(hasher, side + pair * DIGEST_WORDS) for side in (left, right))
-        _store_digest(hasher, parents + pair * DIGEST_WORDS, hasher.compress(*children))
+def climb_paths(
+    hasher: Hasher, /, count: Int, digests: Ptr[Int], indices: Ptr[Int], siblings: Ptr[Int], depth: Int
+) -> None:
+    for path in mapped(count):
+        running = [Var(word) for word in _load_digest(hasher, digests + path * DIGEST_WORDS)]
+        index = Var(indices[path])
+        for j in loop(0, depth):
+            sibling = _load_digest(hasher, siblings + path * depth * DIGEST_WORDS + j * DIGEST_WORDS)
+            on_right, pairs = index.value.bit(0), list(zip((word.value for word in running), sibling, strict=True))
+            left, right = [select(on_right, b, a) for a, b in pairs], [select(on_right, a, b) for a, b in pairs]
+            for word, value in zip(running, hasher.compress(left, right), strict=True):
+                word.value = value
+            index.value >>= 1
+        _store_digest(hasher, digests + path * DIGEST_WORDS, [word.value for word in running])
 
 
 @kernel(1)
-def exchange_canonical(hasher: Hasher, /, state: Ptr[F], words: Ptr[Int], observe: Int, sample: Int) -> None:
-    """Observe the first words, which are then spoilt, and sample into those after them."""
-    values = words.view(F)
-    for i in spread(observe):
+def exchange_canonical(
+    hasher: Hasher, /, state: Ptr[F], words: Ptr[Int], rounds: Int, observe: Int, sample: Int
+) -> None:
+    """Each round observes and then samples. The observed words come first, and are spoilt. The samples follow them."""
+    values, observed = words.view(F), rounds * observe
+    for i in spread(observed):
         values[i] = F.from_int(words[i])
     warp_barrier()
-    hasher.exchange(state, values, observe, values + observe, sample)
+    for i in loop(0, rounds):
+        hasher.exchange(state, values + i * observe, observe, values + observed + i * sample, sample)
     warp_barrier()
-    for i in spread(sample):
-        (words + observe)[i] = (values + observe)[i].to_int()
+    for i in spread(rounds * sample):
+        (words + observed)[i] = (values + observed)[i].to_int()
 
 
 def host_kernels(hasher: Hasher) -> list[tuple[Kernel, tuple[Any, ...]]]:
     """All that reading a key and verifying can call, each with its specialisation."""
-    hashing = [hash_row_major, compress_pairs, exchange_canonical] + [observe_digest] * (not hasher.digests_are_fields)
+    hashing = [hash_row_major, climb_paths, exchange_canonical] + [observe_digest] * (not hasher.digests_are_fields)
     return [
         *((body, (hasher,)) for body in hashing),
         *((apply_formula, (name,)) for name in FORMULAS),
@@ -89,11 +102,13 @@ class HostHash:
         host_function(hash_row_major, self._hasher)(count, count, digests, np.ascontiguousarray(rows, np.uint32), width)
         return digests
 
-    def compress(self, left: Words, right: Words, /) -> Words:
-        parents = np.empty((len(left), DIGEST_WORDS), np.uint32)
-        children = (np.ascontiguousarray(side, np.uint32).reshape(parents.shape) for side in (left, right))
-        host_function(compress_pairs, self._hasher)(len(parents), len(parents), parents, *children)
-        return parents
+    def climb(self, digests: Words, indices: ArrayLike, siblings: Words, /) -> Words:
+        count, depth, _ = siblings.shape
+        tops = np.array(digests, np.uint32, order="C").reshape(count, DIGEST_WORDS)
+        sides = np.ascontiguousarray(indices, np.uint32).reshape(count)
+        paths = np.ascontiguousarray(siblings, np.uint32).reshape(count, depth, DIGEST_WORDS)
+        host_function(climb_paths, self._hasher)(count, count, tops, sides, paths, depth)
+        return tops
 
     def transcript(self) -> "HostTranscript":
         return HostTranscript(self._hasher)
@@ -118,9 +133,18 @@ class HostTranscript:
             host_function(observe_digest, self._hasher)(1, self._state, np.array(digest, np.uint32))
 
     def sample(self, count: int, /) -> list[int]:
-        observed = len(self._waiting) // 4
-        words = np.frombuffer(self._waiting + bytes(4 * count), np.uint32)
-        self._waiting.clear()
-        self._exchange(1, self._state, words, observed, count)
-        samples: list[int] = words[observed:].tolist()
+        waiting, self._waiting = self._waiting, bytearray()
+        samples: list[int] = self._run(waiting, 1, len(waiting) // 4, count).tolist()
         return samples
+
+    def rounds(self, messages: Words, count: int, /) -> Words:
+        if self._waiting:
+            self.sample(0)
+        words = bytearray(np.asarray(messages, np.uint32).tobytes())
+        rounds, length = messages.shape
+        return self._run(words, rounds, length, count).reshape(rounds, count)
+
+    def _run(self, words: bytearray, rounds: int, observe: int, sample: int) -> Words:
+        words += bytes(4 * rounds * sample)
+        self._exchange(1, self._state, words, rounds, observe, sample)
+        return np.frombuffer(words, np.uint32)[rounds * observe :]

@@ -13,6 +13,9 @@ from swirlforge.runtime.assemble import host_target
 from swirlforge.runtime.cache import Request, compile_all
 from swirlforge.runtime.cpu import entry_address, pack_slots
 
+Memory = NDArray[Any] | bytearray
+_MEMORY = (np.ndarray, bytearray)
+
 
 @cache
 def host_code(kernel: Kernel, *specialisation: Any) -> bytes:
@@ -25,25 +28,25 @@ def host_code(kernel: Kernel, *specialisation: Any) -> bytes:
 def host_function(kernel: Kernel, *specialisation: Any) -> Callable[..., None]:
     """A call gives how many lanes it needs, and then the kernel's arguments. Arrays must be contiguous.
 
-    A verifier makes some thousand short calls, for which a device's bookkeeping would take longer than the work.
+    A verifier makes some hundred short calls, for which a device's bookkeeping would take longer than the work.
     """
     entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(entry_address(kernel.name, host_code(kernel, *specialisation)))
     lanes = kernel.lanes(host_target())
 
-    def call(items: int, *arguments: int | NDArray[Any]) -> None:
+    def call(items: int, *arguments: int | Memory) -> None:
         if workers := -(-items // lanes):
-            entry(pack_slots(workers, workers, [_address(a) if isinstance(a, np.ndarray) else a for a in arguments]))
+            entry(pack_slots(workers, workers, [_address(a) if isinstance(a, _MEMORY) else a for a in arguments]))
 
     return call
 
 
-def _address(array: NDArray[Any]) -> int:
-    if array.size >> 31:
+def _address(memory: Memory) -> int:
+    view = memory.data if isinstance(memory, np.ndarray) else memoryview(memory)
+    if view.nbytes >> 33:
         raise MemoryError("a kernel's lanes cannot index an array of 2^31 words")
-    try:
-        # Three times as fast as the general way, but only for an array that is writable and not empty.
-        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
-    except (TypeError, ValueError):
-        if not array.flags.c_contiguous:
-            raise
-        return array.ctypes.data
+    if not view.c_contiguous:
+        raise ValueError("a kernel needs contiguous arrays")
+    if view.readonly or not view.nbytes:
+        return np.asarray(memory).ctypes.data
+    # Three times as fast as the general way.
+    return ctypes.addressof(ctypes.c_char.from_buffer(view))

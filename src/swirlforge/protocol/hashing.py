@@ -45,6 +45,9 @@ class Sponge(Protocol):
     def sample(self, count: int, /) -> list[int]:
         """Squeeze `count` values."""
 
+    def rounds(self, messages: Words, count: int, /) -> Words:
+        """For each row in turn, absorb it and squeeze `count` values: (n, length) gives (n, count)."""
+
 
 class Hash(Protocol):
     """A hash configuration. Its calls take whole batches."""
@@ -52,8 +55,11 @@ class Hash(Protocol):
     def hash_rows(self, rows: Words, /) -> Words:
         """Hash each row by itself: (n, width) gives (n, 8)."""
 
-    def compress(self, left: Words, right: Words, /) -> Words:
-        """Compress pairs of digests: (n, 8) and (n, 8) give (n, 8)."""
+    def climb(self, digests: Words, indices: ArrayLike, siblings: Words, /) -> Words:
+        """Compress each digest with its siblings in turn: (n, 8), (n,) and (n, depth, 8) give (n, 8).
+
+        At step j, the running digest goes on the right if bit j of its index is set.
+        """
 
     def transcript(self) -> Sponge:
         """Start an empty transcript."""

@@ -1,5 +1,6 @@
 """Proofs to bytes and back, both by following `proof_layout`."""
 
+import re
 from dataclasses import fields
 from math import prod
 from typing import Any
@@ -15,6 +16,8 @@ from swirlforge.protocol.proof_layout import Array, Number, proof_layout
 from swirlforge.protocol.shape import Shape, build_shape
 
 _WORD = np.dtype("<u4")
+_KEY_START = re.compile(rb"[\x00-\x1b]{2}[\x80-\xff]{0,9}[\x01-\x7f][\x00-\x1b][\x01-\x1b]{2}")
+"""The varints l_skip, n_stack, w_stack, log_blowup, k and R. All but w_stack are at most 27."""
 
 
 def encode_proof(proof: Proof) -> bytes:
@@ -54,7 +57,12 @@ def decode_proof(key: Key, data: bytes) -> Proof:
     Only the present AIRs and their heights are taken from the proof. Every length follows from those and the key, and
     the proof's own lengths are merely compared.
     """
-    shape = _read_shape(key, _Reader(data))
+    if not isinstance(key, Key):
+        raise TypeError(f"the key must be a Key, from `keygen` or `load_key`, not {type(key).__name__}")
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise TypeError(f"the proof must be bytes, not {type(data).__name__}")
+    data = bytes(data)
+    shape = _read_shape(key, data)
     reader = _Reader(data)
     arrays: dict[str, dict[tuple[int, ...], Words]] = {f.name: {} for f in fields(Proof) if f.name != "shape"}
     for item in proof_layout(shape):
@@ -66,10 +74,11 @@ def decode_proof(key: Key, data: bytes) -> Proof:
     return Proof(shape, **{name: _nest(by_path) for name, by_path in arrays.items()})
 
 
-def _read_shape(key: Key, reader: "_Reader") -> Shape:
+def _read_shape(key: Key, data: bytes) -> Shape:
     """Look ahead for the heights, which the layout depends on."""
+    reader = _Reader(data)
     if (version := reader.number()) != CODEC_VERSION:
-        raise ProofRejectedError(f"not a proof of codec version {CODEC_VERSION}: its first word is {version}")
+        raise ProofRejectedError(_what_else(data, version))
     reader.take(DIGEST_BYTES)
     if (air_count := reader.number()) != len(key.airs):
         raise ProofRejectedError(f"the proof is for a key with {air_count} AIRs, and this key has {len(key.airs)}")
@@ -84,6 +93,12 @@ def _read_shape(key: Key, reader: "_Reader") -> Shape:
         return build_shape(key, log_heights)
     except InvalidJobError as error:
         raise ProofRejectedError(f"shape: {error}") from None
+
+
+def _what_else(data: bytes, version: int) -> str:
+    if version < 256:
+        return f"the proof has codec version {version}, and swirlforge reads version {CODEC_VERSION}"
+    return "not a proof: " + ("it looks like a key" if _KEY_START.match(data) else "it starts with no codec version")
 
 
 def _nest(by_path: dict[tuple[int, ...], Words]) -> Any:

@@ -4,22 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swirlforge.protocol.field import ONE, ZERO, Ext, ExtArray, ext_array, ext_list
 from swirlforge.protocol.proof import Proof
-from swirlforge.verifier.arrays import eq
+from swirlforge.verifier.arrays import ZERO, Exts, eq, join, last_claim
 from swirlforge.verifier.check import check
-from swirlforge.verifier.sumcheck import sumcheck_rounds
 from swirlforge.verifier.transcript import Transcript
 
 
 class LogupClaim(NamedTuple):
     """With these α and β, the leaves' numerators are c_p at ξ, and their denominators c_q."""
 
-    alpha: Ext
-    beta: Ext
-    xi: ExtArray
-    c_p: Ext
-    c_q: Ext
+    alpha: Exts
+    beta: Exts
+    xi: Exts
+    c_p: Exts
+    c_q: Exts
 
 
 def verify_gkr(transcript: Transcript, proof: Proof) -> LogupClaim:
@@ -28,30 +26,41 @@ def verify_gkr(transcript: Transcript, proof: Proof) -> LogupClaim:
     alpha = transcript.sample()
     beta = transcript.sample()
 
-    q_root = Ext.of(proof.q_root)
     if shape.gkr_layers == 0:
-        check(q_root == ONE, "LogUp: there are no interactions, but the root's denominator is not 1")
+        check(Exts(proof.q_root) == 1, "LogUp: there are no interactions, but the root's denominator is not 1")
+        xi, c_p, c_q = join(), ZERO, alpha
     else:
         transcript.observe(proof.q_root)
-
-    xi = rho = ext_array([])
-    c_p, c_q = ZERO, alpha
-    for j, claims in enumerate(proof.gkr_claims):
-        p0, p1, q0, q1 = ext_list(claims)
-        if j == 0:
-            check(p0 * q1 + p1 * q0 == ZERO, "LogUp: the buses do not balance")
-            check(q0 * q1 == q_root, "LogUp: the first layer does not give the root's denominator")
-        else:
-            lam = transcript.sample()
-            first = j * (j - 1) // 2
-            rho, claim = sumcheck_rounds(transcript, c_p + lam * c_q, proof.gkr_rounds[first : first + j])
-            summand = eq(xi, rho) * (p0 * q1 + p1 * q0 + lam * q0 * q1)
-            check(claim == summand, f"LogUp: the sumcheck of layer {j} does not end at its claims")
-        transcript.observe([*p0, *q0, *p1, *q1])
-        mu = transcript.sample()
-        c_p = p0 + mu * (p1 - p0)
-        c_q = q0 + mu * (q1 - q0)
-        xi = np.concatenate([ext_array([mu]), rho])
+        xi, c_p, c_q = _verify_layers(transcript, proof)
 
     fresh = [transcript.sample() for _ in range(len(xi), params.l_skip + shape.n_max)]
-    return LogupClaim(alpha, beta, np.concatenate([xi, ext_array(fresh)]), c_p, c_q)
+    return LogupClaim(alpha, beta, join(xi, *fresh), c_p, c_q)
+
+
+def _verify_layers(transcript: Transcript, proof: Proof) -> tuple[Exts, Exts, Exts]:
+    """Gives the last ξ, c_p and c_q. The transcript runs through all layers first, and then all are checked at once."""
+    lams, rhos, mus, xis = [], [], [], []
+    for j, message in enumerate(proof.gkr_claims.take([0, 2, 1, 3], axis=1)):
+        if j > 0:
+            lams.append(transcript.sample())
+            first = j * (j - 1) // 2
+            rhos.append(transcript.rounds(proof.gkr_rounds[first : first + j]))
+        transcript.observe(message)
+        mus.append(transcript.sample())
+        xis.append(join(mus[-1], *rhos[-1:]))
+
+    # These have an entry for each layer j. That of c_p, c_q and ξ is what layer j leaves to the next.
+    p0, p1, q0, q1 = (Exts(proof.gkr_claims[:, i]) for i in range(4))
+    numerator, denominator, mu = p0 * q1 + p1 * q0, q0 * q1, join(*mus)
+    c_p, c_q = p0 + mu * (p1 - p0), q0 + mu * (q1 - q0)
+    check(numerator[0] == 0, "LogUp: the buses do not balance")
+    check(denominator[0] == Exts(proof.q_root), "LogUp: the first layer does not give the root's denominator")
+
+    # These have an entry for each layer j > 0, whose points have j variables.
+    layers = np.arange(1, len(mus))
+    lam, xi, rho = join(*lams), join(*xis[:-1]).runs(layers), join(*rhos).runs(layers)
+    claim = last_claim(c_p[:-1] + lam * c_q[:-1], proof.gkr_rounds, rho)
+    summand = eq(xi, rho) * (numerator[1:] + lam * denominator[1:])
+    for j in range(1, len(mus)):
+        check(claim[j - 1] == summand[j - 1], f"LogUp: the sumcheck of layer {j} does not end at its claims")
+    return xis[-1], c_p[-1], c_q[-1]

@@ -1,9 +1,11 @@
-"""An AIR's nodes and interactions as arrays of indices, so that one proof's work on them has no loop in Python."""
+"""The values of the constraints and interactions on the openings. No loop over nodes is in Python."""
 
 from itertools import accumulate, chain
+from typing import NamedTuple
 from weakref import finalize
 
 import numpy as np
+from numpy.typing import NDArray
 
 from swirlforge.kernels.host_formulas import run_operations
 from swirlforge.kernels.host_launch import host_function
@@ -11,9 +13,48 @@ from swirlforge.protocol.field import ExtArray, Words, embed
 from swirlforge.protocol.key import Air
 from swirlforge.protocol.key_checks import check_operands
 from swirlforge.protocol.nodes import CONSTANT_ROW, SELECTOR_ROW, Entry, Op, Selector, Variable
+from swirlforge.protocol.proof import Proof
+from swirlforge.verifier.arrays import Exts
+
+
+class Roots(NamedTuple):
+    """Each list runs through the traces, and through each one's constraints or interactions in key order."""
+
+    constraints: Exts
+    counts: Exts
+    fields: Exts
+    """The messages end to end, each with bus + 1 as one more field."""
+    constraint_counts: NDArray[np.int64]
+    """Of each trace."""
+    interaction_counts: NDArray[np.int64]
+    """Of each trace."""
+    field_counts: NDArray[np.int64]
+    """Of each interaction."""
+
+
+def root_values(proof: Proof, is_first: Exts, is_last: Exts, is_transition: Exts) -> Roots:
+    """The selectors have an entry for each trace."""
+    selectors = np.stack([is_first.words, is_last.words, is_transition.words], axis=1)
+    airs = [arrays_of(trace.air) for trace in proof.shape.traces]
+    constraints, counts, fields = [], [], []
+    for t, air in enumerate(airs):
+        values = air.node_values(proof.openings[t], proof.public_values[t], selectors[t])
+        constraints.append(values.take(air.constraints, axis=0))
+        counts.append(values.take(air.counts, axis=0))
+        fields.append(values.take(air.fields, axis=0))
+    return Roots(
+        constraints=Exts(np.concatenate(constraints)),
+        counts=Exts(np.concatenate(counts)),
+        fields=Exts(np.concatenate(fields)),
+        constraint_counts=np.array(list(map(len, constraints))),
+        interaction_counts=np.array(list(map(len, counts))),
+        field_counts=np.concatenate([air.field_counts for air in airs]),
+    )
 
 
 class AirArrays:
+    """An AIR's nodes and interactions as arrays of indices."""
+
     def __init__(self, air: Air) -> None:
         # The compiled loop trusts the operands, and a key that was made in Python has had no check.
         check_operands(air)
@@ -43,15 +84,10 @@ class AirArrays:
 
         self.constraints = np.array(air.constraints, np.int64)
         self.counts = np.array([interaction.count for interaction in air.interactions], np.int64)
-        # The messages end to end, each with bus + 1 as one more field. Those values come after the nodes'.
+        # The values of bus + 1 come after the nodes'.
         messages = [(*interaction.message, len(table) + sigma) for sigma, interaction in enumerate(air.interactions)]
-        lengths = np.array([len(message) for message in messages], np.int64)
         self.fields = np.fromiter(chain.from_iterable(messages), np.int64)
-        self.field_interactions = np.repeat(np.arange(len(messages)), lengths)
-        """σ of each field."""
-        self.field_places = np.arange(len(self.fields)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-        """j of each field."""
-        self.longest_message = int(lengths.max(initial=0))
+        self.field_counts = np.array([len(message) for message in messages], np.int64)
         buses = np.array([interaction.bus + 1 for interaction in air.interactions], np.uint32)
         self._sources = np.concatenate([self._sources, constants + len(self._constants) + np.arange(len(buses))])
         self._constants = np.concatenate([self._constants, embed(buses)])

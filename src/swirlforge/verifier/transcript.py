@@ -1,10 +1,11 @@
 """The verifier's side of the transcript (section 2, "Observing and sampling")."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from swirlforge.protocol.field import Ext
+from swirlforge.protocol.field import ExtArray
 from swirlforge.protocol.hashing import Sponge
+from swirlforge.verifier.arrays import Exts
 from swirlforge.verifier.check import check
 
 
@@ -19,13 +20,18 @@ class Transcript:
     def observe_digest(self, digest: ArrayLike) -> None:
         self._sponge.observe_digest(np.asarray(digest, np.uint32))
 
-    def sample(self) -> Ext:
-        return Ext(*self._sponge.sample(4))
+    def sample(self) -> Exts:
+        return Exts(np.array(self._sponge.sample(4), np.uint32))
 
-    def sample_bits(self, bits: int, count: int) -> list[int]:
-        return [value % (1 << bits) for value in self._sponge.sample(count)]
+    def rounds(self, messages: ExtArray) -> Exts:
+        """For each list of E in turn, observe it and sample a challenge."""
+        count, length, _ = messages.shape
+        return Exts(self._sponge.rounds(messages.reshape(count, 4 * length), 4))
+
+    def sample_bits(self, bits: int, count: int) -> NDArray[np.int64]:
+        return np.array(self._sponge.sample(count), np.int64) % (1 << bits)
 
     def check_pow(self, bits: int, witness: int, name: str) -> None:
         if bits > 0:
             self.observe(witness)
-            check(self.sample_bits(bits, 1) == [0], f"{name}: the proof of work is wrong")
+            check(self.sample_bits(bits, 1)[0] == 0, f"{name}: the proof of work is wrong")
