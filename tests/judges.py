@@ -1,6 +1,8 @@
 """Both verifiers, for keys and proofs that a test has made."""
 
 import os
+import resource
+import signal
 import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,6 +10,8 @@ from tempfile import TemporaryDirectory
 from test_openvm import ACCEPTED, REJECTED, VERIFIER
 
 from swirlforge import ProofRejectedError, decode_key, encode_key, verify
+
+_OPENVM_MEMORY = 1 << 29
 
 
 def assert_accepted(key, proof):
@@ -23,6 +27,28 @@ def assert_rejected(key, proof):
     except ProofRejectedError as error:
         return str(error)
     raise AssertionError("the proof is accepted")
+
+
+def openvm_verdicts(key_path, proofs):
+    """For each proof: `accepted`, `rejected:` with the reason, or `aborted` if it ran out of memory."""
+    verdicts = []
+    while len(verdicts) < len(proofs):
+        done = subprocess.run(
+            [VERIFIER, key_path, "--batch"],
+            input=b"".join(len(proof).to_bytes(8, "little") + proof for proof in proofs[len(verdicts) :]),
+            env={**os.environ, "RAYON_NUM_THREADS": "1", "RUST_BACKTRACE": "0"},
+            preexec_fn=_limit_memory,
+            capture_output=True,
+        )
+        assert done.returncode in (0, -signal.SIGABRT), done.stderr
+        verdicts += [line.split(" ", 1)[1] for line in done.stdout.decode().splitlines()]
+        verdicts += ["aborted"] if done.returncode else []
+    return verdicts
+
+
+def _limit_memory():
+    resource.setrlimit(resource.RLIMIT_AS, (_OPENVM_MEMORY, _OPENVM_MEMORY))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
 def _assert_openvm_says(status, key, proof):

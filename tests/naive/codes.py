@@ -38,9 +38,9 @@ def query_rows(matrix, k, query):
     return matrix[query :: len(matrix) >> k]
 
 
-def merkle_levels(matrix, k):
+def merkle_levels(matrix, k, hasher=None):
     """From the roots of the queries' subtrees up to the root."""
-    hasher = NaiveHash()
+    hasher = hasher or NaiveHash()
     levels = [hasher.hash_rows(np.vstack([query_rows(matrix, k, query) for query in range(len(matrix) >> k)]))]
     while len(levels[-1]) > 1:
         levels.append(hasher.compress(levels[-1][0::2], levels[-1][1::2]))
