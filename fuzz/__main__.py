@@ -25,7 +25,7 @@ def main() -> None:
             target.run(seed)
         # Given files, libFuzzer runs just those.
         replays = any(not option.startswith("-") for option in options)
-        defaults = ["-max_total_time=60", "-timeout=10", "-rss_limit_mb=1000", "-print_final_stats=1"]
+        defaults = ["-max_total_time=60", "-timeout=10", "-rss_limit_mb=1000", "-keep_seed=1", "-print_final_stats=1"]
         atheris.Setup([sys.argv[0], *defaults, *options, *([] if replays else [corpus])], target.run)
         atheris.Fuzz()
 

@@ -21,7 +21,6 @@ from swirlforge.protocol.hashing import (
     number_digest,
 )
 from swirlforge.protocol.key import Air, Decoding, HeightConstraint, Interaction, Key, Params, Preprocessed, Proximity
-from swirlforge.protocol.key_checks import check_params
 from swirlforge.protocol.node_codec import (
     read_fields,
     read_nodes,
@@ -117,7 +116,6 @@ def _recognise(data: bytes, hasher: Hash | None) -> Key:
 
 def _read_key(reader: VarintReader, hash: HashName) -> tuple[Key, int]:
     params = _read_params(reader)
-    check_params(params)
     airs = tuple(_read_air(reader, hash) for _ in range(reader.count(limits.AIRS)))
     height_constraints = tuple(_read_height_constraint(reader) for _ in range(reader.count(limits.HEIGHT_CONSTRAINTS)))
     body_size = reader.bytes_read
