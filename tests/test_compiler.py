@@ -253,7 +253,7 @@ def copy_runs(place: str, run: int, masked: bool, /, count: Int, packed: Ptr[Int
         (placed + start).store((words + row * run).load(run), mask)
 
 
-@pytest.mark.parametrize(("run", "masked"), [(1, False), (2, True), (4, False), (8, True)])
+@pytest.mark.parametrize(("run", "masked"), [(1, False), (2, True), (4, False), (8, True), (32, True)])
 @pytest.mark.parametrize("place", PLACES)
 def test_loads_and_stores(device, place, run, masked):
     words = random_words(400, run)

@@ -76,6 +76,11 @@ def fence() -> None:
     emit("fence", "void")
 
 
+def call_host(function: Wide, argument: Wide | int = 0) -> Int:
+    """On a CPU, call the C function at this address, once for all lanes."""
+    return Int(emit("call_host", "u32", function.op, Wide.of(argument).op))
+
+
 def shuffle(value: V, pattern: Sequence[int]) -> V:
     """In each group of 16 lanes, lane i takes the value of lane pattern[i]."""
     return type(value)(*(emit("shuffle", op.type, op, attr=tuple(pattern)) for op in value.ops))

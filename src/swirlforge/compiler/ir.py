@@ -26,6 +26,7 @@ A *worker* is a group of lanes: a warp or a block of a GPU, or the vector lanes 
 | var, get, set | ; var; var, value | a mutable value |
 | if, loop, exit_unless | condition; ; condition | `body` runs in the lanes that meet the condition |
 | call | arguments... (Program) | the value of a subroutine, which touches no memory |
+| call_host | address, argument | on a CPU: the word that a C function of one 64-bit argument gives |
 | argument, return | (index); value | inside a subroutine |
 | barrier, warp_barrier, fence | | order memory within a worker, within a warp, across the device |
 
@@ -103,7 +104,9 @@ class Program:
         return self.name
 
 
-EFFECTS = frozenset({"store", "atomic", "set", "exit_unless", "return", "barrier", "warp_barrier", "fence"})
+EFFECTS = frozenset(
+    {"store", "atomic", "set", "exit_unless", "return", "barrier", "warp_barrier", "fence", "call_host"}
+)
 """Operations that stay even if nothing uses their result."""
 
 _UNSHARED = EFFECTS | {"load", "var", "get", "if", "loop"}

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any, get_type_hints
 
 from swirlforge.compiler.control import when, worker, workers
+from swirlforge.compiler.interleave import interleave
 from swirlforge.compiler.ir import Builder, Program
 from swirlforge.compiler.memory import from_slot
 from swirlforge.compiler.passes import remove_dead_code
@@ -103,6 +104,8 @@ def _trace(program: Program, body: Callable[[], None]) -> Program:
     remove_dead_code(program)
     program = lower_field(program)
     remove_dead_code(program)
+    if not program.target.is_gpu:
+        program.body = interleave(program.body)
     return program
 
 

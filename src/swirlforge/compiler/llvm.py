@@ -4,7 +4,8 @@ A value whose stride is known is kept as a scalar, that of lane 0. Any other is 
 condition becomes a mask, and a loop runs until its mask is empty.
 
 The entry takes the address of 64-bit slots: a counter from which threads draw workers, how many to draw at a time,
-the number of workers, and then the kernel's arguments. Any number of threads may run it at once.
+the number of workers, and then the kernel's arguments. It draws once, and gives 1 if there may be more to draw. Any
+number of threads may run it at once.
 """
 
 import struct
@@ -13,6 +14,7 @@ from swirlforge.compiler.ir import Access, Op, Program, Type, walk
 from swirlforge.compiler.llvm_text import Text, Typed, literal, typed, vector_type
 
 HEADER_SLOTS = 3
+_RUNS_AHEAD = 4
 
 _SCALARS: dict[Type, str] = {"bool": "i1", "u32": "i32", "u64": "i64", "f64": "double"}
 _BINARY = {
@@ -21,7 +23,8 @@ _BINARY = {
     **{"lt": "icmp ult", "le": "icmp ule", "eq": "icmp eq", "ne": "icmp ne"},
 }
 _INTRINSICS = {"min": "umin", "fma": "fma", "reverse": "bitreverse"}
-_ATTRIBUTES = 'nounwind "min-legal-vector-width"="512"'
+_ATTRIBUTES = 'nounwind alignstack(64) "min-legal-vector-width"="512"'
+"""LLVM would spill vectors across cache lines sooner than align the stack."""
 _ATOMICS = {"add": "add", "min": "umin", "exchange": "xchg"}
 
 
@@ -41,6 +44,7 @@ class _Emitter:
         self._values: dict[Op, Typed] = {}
         self._runs: dict[Op, list[Typed]] = {}
         self._mask: Typed | None = None
+        self._declared_under: dict[Op, Typed | None] = {}
         self._even_odd = even_odd
 
     def module(self) -> str:
@@ -61,7 +65,7 @@ class _Emitter:
                 *constants,
                 *sorted(text.declarations),
                 *callees,
-                f"define void @{program.name}(ptr %slots) {_ATTRIBUTES} {{",
+                f"define i32 @{program.name}(ptr %slots) {_ATTRIBUTES} {{",
                 *text.allocas,
                 *(f"%at{i} = getelementptr i64, ptr %slots, i64 {i}\n%slot{i} = load i64, ptr %at{i}" for i in slots),
                 "%workers = trunc i64 %slot2 to i32\nbr label %draw",
@@ -70,8 +74,8 @@ class _Emitter:
                 "run:\n%index = phi i64 [%first, %draw], [%next, %ran]\n%worker = trunc i64 %index to i32",
                 *text.lines,
                 "br label %ran\nran:\n%next = add i64 %index, 1\n%more = icmp ult i64 %next, %last",
-                "br i1 %more, label %run, label %draw",
-                "done:\nret void\n}\n",
+                "br i1 %more, label %run, label %done",
+                "done:\n%left = icmp ult i64 %last, %slot2\n%result = zext i1 %left to i32\nret i32 %result\n}\n",
             ]
         )
 
@@ -167,7 +171,8 @@ class _Emitter:
         if op.code == "set":
             cell, varying = self._values[op.args[0]], op.args[0].attr
             value = self._vector(op.args[1]) if varying else self._value(op.args[1])
-            if varying and self._mask is not None:
+            # A variable does not exist in the lanes that were inactive at its declaration.
+            if varying and self._mask is not None and self._mask != self._declared_under[op.args[0]]:
                 old = text.assign(value.element, value.length, f"load {value.type}, {cell}")
                 value = self._choose(self._mask, value, old)
             text.lines.append(f"store {value}, {cell}")
@@ -193,7 +198,7 @@ class _Emitter:
             case "word":
                 return self._runs[op.args[0]][int(op.attr)]
             case "var":
-                cell = text.fresh("%cell")
+                cell, self._declared_under[op] = text.fresh("%cell"), self._mask
                 text.allocas.append(f"{cell} = alloca {vector_type(element, length)}")
                 return typed("ptr", 0, cell)
             case "get":
@@ -222,6 +227,8 @@ class _Emitter:
                 return self._choose(self._value(op.args[0]), args[1], args[2])
             case "call":
                 return text.assign(element, length, f"call {args[0].type} @{op.attr.name}({', '.join(args)})")
+            case "call_host":
+                return text.assign("i32", 0, f"call i32 {text.convert('inttoptr', args[0], 'ptr').name}({args[1]})")
             case "cast":
                 return text.convert("bitcast", args[0], element)
             case "lo" | "hi":
@@ -330,10 +337,16 @@ class _Emitter:
             places = [text.offset(start, "i32", w * lanes) for w in range(count)]
             owners = [[(w * lanes + i) // count for i in range(lanes)] for w in range(count)]
             masks = [None if mask is None else text.shuffle(mask, mask, pattern) for pattern in owners]
+            # Later workers or rounds go on from here, unless the lanes fill a fixed slot. A core cannot follow as many
+            # streams by itself as a table has columns.
+            if array is None and index.code != "lane":
+                for place in places:
+                    text.prefetch(text.offset(place, "i32", _RUNS_AHEAD * count * lanes), to_write=bool(words))
             if words:
                 return self._contiguous(places, text.interleave(vectors), masks)
             return text.deinterleave(self._contiguous(places, [], masks))
-        return self._scattered(start, text.binary("mul", self._vector(index), access.scale), count, vectors, mask)
+        indices = text.binary("mul", self._vector(index), access.scale)
+        return (self._scattered if count < 4 else self._transposed)(start, indices, count, vectors, mask)
 
     def _uniform(self, start: Typed, count: int, words: list[Op], condition: Op) -> list[Typed]:
         text = self._text
@@ -376,3 +389,27 @@ class _Emitter:
                 name = f"masked.gather.{{}}.v{lanes}p0"
                 loaded.append(text.intrinsic(name, ("i32", lanes), places, align, mask, zeros, overload=zeros))
         return loaded
+
+    def _transposed(
+        self, start: Typed, indices: Typed, count: int, vectors: list[Typed], mask: Typed | None
+    ) -> list[Typed]:
+        """Each lane's run moves in one piece, which is far faster than a scatter or a gather for each word."""
+        text, lanes = self._text, self._lanes
+        places = text.offset(start, "i32", indices)
+        if mask is not None:
+            spare = typed("ptr", 0, text.fresh("%spare"))
+            text.allocas.append(
+                f"{spare.name} = alloca [{count} x i32]\nstore [{count} x i32] zeroinitializer, {spare}"
+            )
+            places = self._choose(mask, places, text.splat(spare, lanes))
+        starts = [text.assign("ptr", 0, f"extractelement {places}, i32 {lane}") for lane in range(lanes)]
+        size = min(count, lanes)
+        pieces = [text.offset(place, "i32", word) for place in starts for word in range(0, count, size)]
+        if not vectors:
+            runs = [text.assign("i32", size, f"load <{size} x i32>, {piece}, align 4") for piece in pieces]
+            while runs[0].length < lanes:
+                runs = [text.shuffle(a, b, range(2 * a.length)) for a, b in zip(runs[::2], runs[1::2], strict=True)]
+            return text.deinterleave(runs)
+        runs = [text.shuffle(v, v, range(w, w + size)) for v in text.interleave(vectors) for w in range(0, lanes, size)]
+        text.lines += [f"store {run}, {piece}, align 4" for run, piece in zip(runs, pieces, strict=True)]
+        return []

@@ -69,6 +69,11 @@ class Text:
             return overload
         return self.assign(*result, call)
 
+    def prefetch(self, pointer: Typed, *, to_write: bool) -> None:
+        """It never faults, whatever the address."""
+        self.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
+        self.lines.append(f"call void @llvm.prefetch.p0({pointer}, i32 {int(to_write)}, i32 3, i32 1)")
+
     def shuffle(self, a: Typed, b: Typed, pattern: Sequence[int]) -> Typed:
         return self.assign(a.element, len(pattern), f"shufflevector {a}, {b}, {literal('i32', pattern)}")
 

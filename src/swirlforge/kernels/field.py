@@ -117,6 +117,12 @@ def total(terms: Iterable[R]) -> R:
     return reduce(lambda a, b: a + b, terms)
 
 
+def pairwise_total(terms: Sequence[R]) -> R:
+    """For where latency counts."""
+    half = len(terms) // 2
+    return pairwise_total(terms[:half]) + pairwise_total(terms[half:]) if half else terms[0]
+
+
 def square_repeatedly(value: Field, times: Int | int) -> Field:
     """value^(2^times)"""
     result = Var(value)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from swirlforge.compiler.kernel import Kernel
 from swirlforge.runtime.assemble import host_target
 from swirlforge.runtime.cache import Request, compile_all
-from swirlforge.runtime.cpu import entry_address, pack_slots
+from swirlforge.runtime.linking import Entry, entry_address, pack_slots
 
 Memory = NDArray[Any] | bytearray
 _MEMORY = (np.ndarray, bytearray)
@@ -30,7 +30,7 @@ def host_function(kernel: Kernel, *specialisation: Any) -> Callable[..., None]:
 
     A verifier makes some hundred short calls, for which a device's bookkeeping would take longer than the work.
     """
-    entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(entry_address(kernel.name, host_code(kernel, *specialisation)))
+    entry = Entry(entry_address(kernel.name, host_code(kernel, *specialisation)))
     lanes = kernel.lanes(host_target())
 
     def call(items: int, *arguments: int | Memory) -> None:

@@ -11,7 +11,7 @@ from typing import Protocol, TypeVar
 
 from swirlforge.compiler.control import lane, loop, shuffle, target
 from swirlforge.compiler.values import Int, Real, Var, cast, select
-from swirlforge.kernels.field import Constants, F, R, total
+from swirlforge.kernels.field import Constants, F, R, pairwise_total, total
 from swirlforge.kernels.floats import FACTOR_LIMIT, ROUNDER, Exact, Factor, rounders
 from swirlforge.protocol.field import P
 
@@ -66,14 +66,14 @@ def internal_layer(state: Sequence[R], everything: R) -> list[R]:
     return [everything + value * factor for value, factor in zip(state, DIAGONAL, strict=True)]
 
 
-def external_layer(state: Sequence[R]) -> list[R]:
+def external_layer(state: Iterable[R]) -> list[R]:
     """Row i of the 4x4 matrix is the sum of the four, plus x_i, plus twice x_(i+1)."""
     mixed = []
-    for a, b, c, d in (state[i : i + 4] for i in range(0, WIDTH, 4)):
+    for a, b, c, d in zip(*[iter(state)] * 4, strict=True):
         ab, cd = a + b, c + d
         with_b, with_d = ab + cd + b, ab + cd + d
         mixed += [with_b + ab, with_b + c * 2, with_d + cd, with_d + a * 2]
-    sums = [total(mixed[i::4]) for i in range(4)]
+    sums = [pairwise_total(mixed[i::4]) for i in range(4)]
     return [value + sums[i % 4] for i, value in enumerate(mixed)]
 
 
@@ -81,8 +81,11 @@ class InIntegers:
     """Each lane has a whole state of its own: the layout for throughput."""
 
     def __init__(self, state: Sequence[F]) -> None:
-        self._full, self._partial = Constants(FULL_CONSTANTS), Constants(PARTIAL_CONSTANTS)
+        # Negated, since a difference that only feeds products needs no correction at all.
+        self._full, self._partial = (Constants([-c for c in each]) for each in (FULL_CONSTANTS, PARTIAL_CONSTANTS))
         self.state = list(state)
+        self._substituted: Iterable[F] | None = None
+        """S-boxes are traced only as the next layer takes them, so that its sums run beside their products."""
 
     def steps(self, count: int) -> Iterable[Int]:
         cells = [Var(value, varying=True) for value in self.state]
@@ -94,18 +97,19 @@ class InIntegers:
         self.state = [cell.value for cell in cells]
 
     def external_layer(self) -> None:
-        self.state = external_layer(self.state)
+        self.state, self._substituted = external_layer(self._substituted or self.state), None
 
     def internal_layer(self) -> None:
-        # Element 0 comes last, since it is just leaving the S-box.
-        self.state = internal_layer(self.state, total(self.state[::-1]))
+        # Element 0 is just leaving the S-box, and is the next to enter it, so it takes the shortest way.
+        first, others = self.state[0], pairwise_total(self.state[1:])
+        self.state = [others - first * (-1 - DIAGONAL[0]), *internal_layer(self.state, others + first)[1:]]
 
     def substitute_all(self, round: Int | int) -> None:
         constants = self._full.array.advance(round, WIDTH).load(WIDTH)
-        self.state = [sbox(value + constant) for value, constant in zip(self.state, constants, strict=True)]
+        self._substituted = (sbox(value - constant) for value, constant in zip(self.state, constants, strict=True))
 
     def substitute_first(self, round: Int | int) -> None:
-        self.state[0] = sbox(self.state[0] + self._partial[round])
+        self.state[0] = sbox(self.state[0] - self._partial[round])
 
 
 class InFloats:

@@ -19,7 +19,7 @@ from swirlforge.compiler.control import (
 )
 from swirlforge.compiler.memory import Ptr, shared_array
 from swirlforge.compiler.values import Int, Var, Wide, cast
-from swirlforge.kernels.field import E, F
+from swirlforge.kernels.field import E, F, pairwise_total
 from swirlforge.runtime.schedule import first_warp, spread
 
 SUM_WORDS = 8
@@ -76,7 +76,7 @@ def launch_totals(values: Sequence[E], tally: Ptr[Wide], classes: int = 1) -> It
     with first_warp():
         words, counters = totals.view(F), tally + _FIRST_COUNTER
         for word in spread(4 * count, target().warp_lanes):
-            words[word] = _pairwise_total([(words + 4 * count * other)[word] for other in range(groups)])
+            words[word] = pairwise_total([(words + 4 * count * other)[word] for other in range(groups)])
         finished = Var(Int.of(1))
         with when(workers() > 1):
             for word in spread(4 * count, target().warp_lanes):
@@ -88,11 +88,6 @@ def launch_totals(values: Sequence[E], tally: Ptr[Wide], classes: int = 1) -> It
         warp_barrier()
         with when(finished.value == workers()):
             yield totals
-
-
-def _pairwise_total(terms: Sequence[F]) -> F:
-    half = len(terms) // 2
-    return _pairwise_total(terms[:half]) + _pairwise_total(terms[half:]) if half else terms[0]
 
 
 def count_finished(tally: Ptr[Wide]) -> Int:

@@ -7,7 +7,7 @@ from typing import SupportsIndex
 
 import numpy as np
 
-from swirlforge.compiler.control import lane, lanes, loop, repeat_while, warp_min, when, worker, workers
+from swirlforge.compiler.control import lane, lanes, loop, repeat_while, target, warp_min, when, worker, workers
 from swirlforge.compiler.kernel import kernel
 from swirlforge.compiler.memory import Ptr
 from swirlforge.compiler.values import Int, Var, Wide, select
@@ -26,6 +26,8 @@ _LAST_SAMPLE = _BEST_WITNESS + 1
 _DRAWN = _FAULTS + 32
 """In a cache line of its own."""
 _TALLY = _DRAWN + 32
+
+_STINT = 1 << 18
 
 UNBALANCED_BUS, WRONG_SUM, NO_WITNESS = range(3)
 FAULT_KINDS = 3
@@ -62,16 +64,22 @@ def observe_digest(hasher: Bn254Poseidon2, /, state: Ptr[F], digest: Ptr[F]) -> 
 
 @kernel(4, blocks_per_core=MOST_GRINDING_WARPS // 4, persistent=True)
 def grind(
-    hasher: Hasher, /, memory: Ptr[F], bits: Int, batch: Int, witness: Ptr[F], sampled: Ptr[F], sample: Int
+    hasher: Hasher, /, memory: Ptr[F], bits: Int, batch: Int, brief: Int, witness: Ptr[F], sampled: Ptr[F], sample: Int
 ) -> None:
     """Find and observe the smallest witness, and then sample.
 
     Workers draw batches of candidates from a counter. With fixed shares, fast ones would run far past the winner.
+    The first `brief` workers stop after a stint, so that a CPU notices an interrupt.
     """
     channel = Channel(hasher, memory)
     # Between searches the best witness rests at p, which stands for none.
     best, drawn = ((memory + word).view(Int) for word in (_BEST_WITNESS, _DRAWN))
-    first, bound = Var(worker() * batch), Var(Int.of(P))
+    if target().is_gpu:
+        # So many workers would queue at the counter, so each starts with a batch of its own.
+        first, taken = Var(worker() * batch), workers() * batch
+    else:
+        first, taken = Var(drawn.atomic("add", batch)), Int.of(0)
+    bound, tried = Var(Int.of(P)), Var(Int.of(0))
     with repeat_while(lambda: first.value < bound.value):
         found = Var(Int.of(P), varying=True)
         for start in loop(first.value, first.value + batch, lanes()):
@@ -80,7 +88,10 @@ def grind(
             found.value = found.value.min(select(passes, candidate, P))
         least = warp_min(found.value)
         bound.value = best.atomic("min", least).min(least)
-        first.value = drawn.atomic("add", batch) + workers() * batch
+        if not target().is_gpu:
+            tried.value += batch
+            bound.value = select((worker() < brief) & (tried.value >= _STINT), Int.of(0), bound.value)
+        first.value = drawn.atomic("add", select(bound.value == 0, Int.of(0), batch)) + taken
     with when(count_finished(channel.tally) == workers()):
         drawn[0] = Int.of(0)
         smallest = best.atomic("exchange", Int.of(P))
@@ -145,4 +156,6 @@ class Transcript:
         resident = device.cores * (self._hasher.grinding_warps if device.target.is_gpu else 1)
         # A CPU's cores take long to pass a counter around, so they draw about 64 times in a search of usual length.
         batch = lanes if device.target.is_gpu else lanes * max(1, min((1 << bits) // (64 * resident * lanes), 64))
-        self._grind(min(resident, -(-(8 << bits) // lanes)), self, bits, batch, witness, sampled, sample)
+        # All but one search in e^8 ends within the stints.
+        brief = 0 if device.target.is_gpu else (8 << bits) // _STINT
+        self._grind(brief + min(resident, -(-(8 << bits) // lanes)), self, bits, batch, brief, witness, sampled, sample)

@@ -7,6 +7,8 @@ An *entry* is two nodes, (p0, q0) and (p1, q1). Four neighbouring lanes hold the
 (1, 1), and each sums two points of the grid. A last round that has no partner gets one with ξ and challenge 0.
 """
 
+from collections.abc import Callable, Iterator
+
 from swirlforge.compiler.control import SHUFFLE_LANES, barrier, lane, loop, shuffle, target, when, worker, workers
 from swirlforge.compiler.kernel import kernel
 from swirlforge.compiler.memory import Ptr, shared_array
@@ -137,9 +139,18 @@ def gkr_passes(
         # Every summand is taken less that of the padding. The weights add up to 1, so it is added back once.
         padded = padding[0] * padding[0] * batching
         sums = [Var(E.of(0), varying=True) for _ in range(2)]
-        for within in spread(TILE):
+        # A summand's weight is a factor for its tile times one for its place. A GPU's lanes fill a tile, and keep
+        # their places. A CPU finishes a tile before the next, and so reads memory in order.
+        loops: list[tuple[Iterator[Int], Callable[[Int], E]]] = [
+            (spread(TILE), lambda within: (tables + round // 2 * _WINDOW)[within // 4]),
+            (loop(worker() * share, ((worker() + 1) * share).min(tiles)), pyramid.__getitem__),
+        ]
+        order = 1 if target().is_gpu else -1
+        (outer_items, outer_weight), (inner_items, inner_weight) = loops[::order]
+        for outer in outer_items:
             partial = [Var(E.of(0), varying=True) for _ in range(2)]
-            for tile in loop(worker() * share, ((worker() + 1) * share).min(tiles)):
+            for inner in inner_items:
+                within, tile = (outer, inner)[::order]
                 entry = tile * TILE + within
                 with when(entry - entry % target().warp_lanes < entries):
                     if binds:
@@ -149,12 +160,12 @@ def gkr_passes(
                         pair = nodes.load(2 * entry, 2, padding)
                     (p0, q0), (p1, q1) = pair
                     points = _grid_points([q0 * batching + p0, q1, p1, q0])
-                    summands = [a * b + c * d for a, b, c, d in points]
-                    partial[0].value += (summands[0] - select(lane() % 4 == 0, E.of(0), padded)) * pyramid[tile]
-                    partial[1].value += summands[1] * pyramid[tile]
-            window = (tables + round // 2 * _WINDOW)[within // 4]
+                    summands, weight = [a * b + c * d for a, b, c, d in points], inner_weight(inner)
+                    partial[0].value += (summands[0] - select(lane() % 4 == 0, E.of(0), padded)) * weight
+                    partial[1].value += summands[1] * weight
+            weight = outer_weight(outer)
             for running, part in zip(sums, partial, strict=True):
-                running.value += part.value * window
+                running.value += part.value * weight
         with launch_totals([running.value for running in sums], channel.tally, 4) as grid:
             _send_rounds(channel, state, layer, round, messages, grid, padded)
         barrier()

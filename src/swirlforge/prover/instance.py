@@ -16,6 +16,8 @@ from swirlforge.runtime.device import Buffer, Device
 
 E_WORDS = 4
 E_BYTES = 16
+_CPU_WORKERS_A_CORE = 16
+"""Enough that one slow thread or an interrupt does not wait long."""
 
 
 class Workshop:
@@ -46,7 +48,7 @@ class Workshop:
 
     def reducing_workers(self, tiles: int) -> int:
         """How many workers share the tiles of a sum. Each ends with atomics, so there are few more than fit at once."""
-        return min(tiles, 4 * self.device.cores)
+        return min(tiles, self.device.cores * (4 if self.device.target.is_gpu else _CPU_WORKERS_A_CORE))
 
 
 @dataclass(frozen=True)

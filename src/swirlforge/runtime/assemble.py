@@ -1,5 +1,6 @@
 """From emitted text to machine code: nvJitLink for a GPU, LLVM for a CPU. Neither needs a device."""
 
+import os
 from functools import cache
 
 from swirlforge.compiler.ir import Program
@@ -22,7 +23,10 @@ def host_target() -> Target:
     import llvmlite.binding as llvm
 
     # The feature list is exact, whereas LLVM misnames some processors.
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_features().flatten())
+    features = llvm.get_host_cpu_features()
+    if os.environ.get("SWIRLFORGE_AVX512") == "0":
+        features.update({name: False for name in features if name.startswith(("avx512", "avx10"))})
+    return Target(llvm.get_process_triple(), features.flatten())
 
 
 def _cubin(text: str, target: Target) -> bytes:

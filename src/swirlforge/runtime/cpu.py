@@ -1,13 +1,11 @@
-"""The CPU as a device: LLVM's code, run by a pool of threads that do not hold the GIL."""
+"""The CPU as a device: LLVM's code, run by a crew of threads that do not hold the GIL."""
 
 import ctypes
 import operator
 import os
-import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache, partial
+from functools import partial
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -16,44 +14,18 @@ from numpy.typing import NDArray
 from swirlforge.compiler.kernel import Kernel
 from swirlforge.runtime.assemble import host_target
 from swirlforge.runtime.cpu_memory import Arena, Extent
+from swirlforge.runtime.crew import Crew
 from swirlforge.runtime.device import GRAIN, Device, HostBuffer, Launch, Span, words_at
 from swirlforge.runtime.host_memory import available_host_bytes
+from swirlforge.runtime.linking import Entry, entry_address, pack_slots
 
 _ALIGNMENT = 64
-_DRAWS_PER_THREAD = 8
+_DRAWS_PER_THREAD = 32
 """Threads draw runs of workers from a counter: enough runs to even out the load, and no more."""
-_LIGHT_WORKERS_PER_THREAD = 128
-"""Waking a thread costs as much as this many workers of a kernel that is not cooperative."""
-
-_libraries: dict[bytes, Any] = {}
-_linking = threading.Lock()
-
-
-@cache
-def _jit() -> Any:
-    import llvmlite.binding as llvm
-
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    # The older linker aborts if a kernel's code and its constants are mapped more than 2 GiB apart.
-    return llvm.create_lljit_compiler(use_jit_link=True)
-
-
-def entry_address(name: str, code: bytes) -> int:
-    """Link an object file into this process, for good."""
-    import llvmlite.binding as llvm
-
-    with _linking:
-        if code not in _libraries:
-            builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol(name)
-            _libraries[code] = builder.link(_jit(), f"library{len(_libraries)}")
-    return int(_libraries[code][name])
-
-
-def pack_slots(workers: int, draw: int, arguments: Sequence[SupportsIndex]) -> ctypes.Array[ctypes.c_uint64]:
-    """What a kernel's entry takes; see `compiler.llvm`."""
-    slots = (0, draw, workers, *map(operator.index, arguments))
-    return (ctypes.c_uint64 * len(slots))(*slots)
+_LONGEST_DRAW = 512
+"""An interrupt waits for the end of a draw."""
+_SHORTEST_LIGHT_DRAW = 8
+"""Passing the counter from core to core takes as long as a few workers of a kernel that is not cooperative."""
 
 
 def _aligned_array(size: int) -> tuple[int, NDArray[np.uint8]]:
@@ -72,7 +44,7 @@ class CpuDevice(Device):
         available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         self.cores = threads or available or 1
         self.scratch_words = self.cores << 20
-        self._pool = ThreadPoolExecutor(self.cores, "swirlforge")
+        self._crew = Crew(self.cores - 1)
         self._staged: list[object] = []
         self._arena = Arena()
 
@@ -120,18 +92,16 @@ class CpuDevice(Device):
         return address
 
     def _load(self, kernel: Kernel, code: bytes) -> Launch:
-        entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(entry_address(kernel.name, code))
-        worth_a_thread = 1 if kernel.cooperative or kernel.persistent else _LIGHT_WORKERS_PER_THREAD
-        cores, pool = self.cores, self._pool
+        entry, crew, draws = Entry(entry_address(kernel.name, code)), self._crew, self.cores * _DRAWS_PER_THREAD
+        shortest = 1 if kernel.cooperative or kernel.persistent else _SHORTEST_LIGHT_DRAW
+        longest = 1 if kernel.persistent else _LONGEST_DRAW
 
         def launch(workers: int, arguments: Sequence[SupportsIndex]) -> None:
-            threads = min(cores, -(-workers // worth_a_thread))
-            slots = pack_slots(workers, -(-workers // (threads * _DRAWS_PER_THREAD)), arguments)
-            helpers = [pool.submit(entry, slots) for _ in range(threads - 1)]
-            try:
+            draw = min(max(workers // draws, shortest), longest)
+            slots = pack_slots(workers, draw, arguments)
+            if workers > draw:
+                crew.run(entry, slots)
+            else:
                 entry(slots)
-            finally:
-                # Even on an interrupt, no buffer may be freed under a running thread.
-                wait(helpers)
 
         return launch

@@ -20,10 +20,10 @@ from swirlforge.compiler.target import Target
 from swirlforge.errors import DeviceError
 from swirlforge.runtime.assemble import host_target
 from swirlforge.runtime.cache import Request, compile_all
-from swirlforge.runtime.cpu import entry_address, pack_slots
 from swirlforge.runtime.cuda_driver import Resources, check, driver_version, find_gpu
 from swirlforge.runtime.cuda_memory import PinnedArena, Pool, Uploader
 from swirlforge.runtime.device import GPU_SCRATCH_WORDS, Device, HostBuffer, Launch, Span
+from swirlforge.runtime.linking import entry_address, pack_slots
 from swirlforge.runtime.words import copy_words
 
 _OLDEST_ARCH = 80
