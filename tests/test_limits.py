@@ -6,13 +6,16 @@ import subprocess
 import sys
 import tracemalloc
 import zipfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from handmade import air_of, cell, key_of
+from hypothesis import given
+from hypothesis import strategies as st
 from sample_airs import fibonacci_air, fibonacci_trace, toy_key
+from strategies import quick
 from vectors_index import VECTORS, job_of
 
 from swirlforge import (
@@ -38,6 +41,8 @@ from swirlforge.protocol import limits
 from swirlforge.protocol.key import HeightConstraint, Interaction
 from swirlforge.protocol.key_codec import decode_key, encode_key
 from swirlforge.protocol.nodes import SELECTOR_ROW, Entry, Op, Operation, PackedNodes, Variable
+from swirlforge.protocol.proof_bound import most_proof_bytes
+from swirlforge.protocol.proof_layout import proof_size
 from swirlforge.protocol.shape import build_shape
 
 FIB = VECTORS["fib"]
@@ -150,16 +155,31 @@ def test_a_long_file_that_is_no_key(byte):
 
 
 def test_huge_and_endless_proofs(tmp_path, capsys):
-    proof = FIB.proof.read_bytes()
-    assert main(["verify", str(FIB.key), str(FIB.proof)]) == 0
-    for path, status, cause in [
-        (sparse(tmp_path / "zeros"), 1, "the proof is rejected"),
-        (sparse(tmp_path / "padded", proof), 1, f"{SPARSE_BYTES - len(proof)} more byte(s)"),
-        ("/dev/zero", 2, "limit of 67,108,864 bytes"),
-    ]:
-        with allocating_at_most(70):
-            assert main(["verify", str(FIB.key), path]) == status
-        assert cause in capsys.readouterr().err
+    for path in (sparse(tmp_path / "proof", FIB.proof.read_bytes()), "/dev/zero"):
+        assert main(["verify", str(FIB.key), path]) == 1
+        assert "longer than any proof for this key" in capsys.readouterr().err
+
+
+@quick
+@given(st.sampled_from(["mixture", "many-airs", "preprocessed-cached", "bn254-1"]), st.integers(4, 40), st.data())
+def test_no_proof_is_longer_than_its_keys_bound(name, w_stack, data):
+    key = job_of(name).key
+    key = replace(key, params=replace(key.params, w_stack=w_stack * len(key.airs)), height_constraints=())
+    heights = {
+        index: air.preprocessed.hypercube_dim + key.params.l_skip
+        if air.preprocessed
+        else data.draw(st.integers(0, key.params.log_stacked_height))
+        for index, air in enumerate(key.airs)
+        if air.is_required or not index or data.draw(st.booleans())
+    }
+    with suppress(InvalidJobError):
+        assert proof_size(build_shape(key, heights)) <= most_proof_bytes(key)
+
+
+def test_the_bound_on_proofs_is_reached_and_holds_for_the_vectors():
+    key = job_of("fib").key
+    assert most_proof_bytes(key) == len(Prover(key, "cpu").prove({0: fibonacci_trace(1024)}))
+    assert all(vector.proof.stat().st_size <= most_proof_bytes(job_of(name).key) for name, vector in VECTORS.items())
 
 
 def test_a_proof_can_come_from_a_pipe():

@@ -1,21 +1,21 @@
 """The files that commands read and write."""
 
 import errno
-import mmap
 import os
 import secrets
 import shutil
 import tempfile
 from pathlib import Path
-from typing import cast
 
-from swirlforge.cli.errors import UsageError, explaining
+from swirlforge.cli.errors import explaining
+from swirlforge.errors import ProofRejectedError
 from swirlforge.protocol.job import job_files, load_named_key
 from swirlforge.protocol.job_files import KEY
 from swirlforge.protocol.key import Key, air_names
 from swirlforge.protocol.key_codec import load_key
-from swirlforge.protocol.limits import PIPED_PROOF_BYTES
+from swirlforge.protocol.proof_bound import most_proof_bytes
 
+_PIECE_BYTES = 1 << 24
 _DESCRIPTOR_FOLDERS = (Path("/dev/fd"), Path("/proc/self/fd"))
 
 
@@ -32,14 +32,15 @@ def read_named_key(path: Path) -> tuple[Key, tuple[str, ...]]:
     return key, air_names(key)
 
 
-def read_proof(path: Path) -> bytes:
-    """A large file is mapped, so that the decoder reads no more of it than the key calls for."""
+def read_proof(path: Path, key: Key) -> bytes:
+    """The file may be huge, or have no end."""
+    most, pieces = most_proof_bytes(key), list[bytes]()
     with explaining(f"read the proof {path}"), path.open("rb") as file:
-        if os.fstat(file.fileno()).st_size > PIPED_PROOF_BYTES.most:
-            return cast(bytes, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        proof = file.read(PIPED_PROOF_BYTES.most + 1)
-    PIPED_PROOF_BYTES.check(len(proof), str(path), UsageError)
-    return proof
+        while max(os.fstat(file.fileno()).st_size, sum(map(len, pieces))) <= most:
+            if not (piece := file.read(min(most + 1, _PIECE_BYTES))):
+                return b"".join(pieces)
+            pieces.append(piece)
+    raise ProofRejectedError(f"it is longer than any proof for this key, which has at most {most:,} bytes")
 
 
 def check_writable(path: Path) -> None:

@@ -20,7 +20,7 @@ from swirlforge.text import printable
 def run(key_path: Path, proof_path: Path, as_json: bool) -> None:
     with progress("verifying"):
         key = _read_key(key_path, proof_path)
-        statement = verify(key, read_proof(proof_path))
+        statement = verify(key, read_proof(proof_path, key))
     if as_json:
         traces = [{"air": air, **asdict(trace)} for air, trace in statement.traces.items()]
         say(json.dumps({"security_bits": statement.security_bits, "traces": traces}))

@@ -70,7 +70,7 @@ class Params:
         return len(self.query_counts)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Interaction:
     """A message and its count, as node indices."""
 

@@ -44,7 +44,6 @@ SLOTS = Limit(1 << 14, "slots")
 PROVER_SLOTS = Limit(1 << 12, "values that are needed at once")
 REPEATED_NODES = Limit(1 << 20, "nodes that its constraints or interactions would compute again for one another")
 
-# Other files. A proof in a regular file is bounded by its key alone.
-PIPED_PROOF_BYTES = Limit(1 << 26, "bytes for a proof that is not in a regular file")
+# A job's other files.
 NAMES_BYTES = Limit(1 << 20, "bytes")
 METADATA_BYTES = Limit(1 << 26, "bytes")
