@@ -129,6 +129,13 @@ def test_ptxas_assembles_every_kernel(ptxas, arch, tmp_path):
         assert set(pool.map(run_ptxas, range(len(texts)), texts)) == {ELF_CUDA}
 
 
+@pytest.mark.parametrize("arch", [80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121])
+def test_the_assembler_takes_our_ptx_for_every_gpu_that_it_knows(arch):
+    pytest.importorskip("cuda.bindings")
+    target = Target(f"sm_{arch}")
+    assert elf_machine(assemble(emit_text(reversal.scale_words.trace(target)), target)) == ELF_CUDA
+
+
 @pytest.mark.parametrize(
     ("target", "machine"),
     [

@@ -17,6 +17,8 @@ _REGISTERS: dict[Type, tuple[str, str]] = {
     "f64": ("f64", "%f"),
 }
 _ALL_LANES = "0xffffffff"
+_VERSIONS = {"sm_103": "8.8", "sm_121": "8.8", "sm_110": "9.0"}
+"""Of PTX, for the targets that 8.7 does not know."""
 
 # {r} is the result, {0}, {1}, ... the arguments, {t} the first argument's type and {b} the result's untyped size.
 _INSTRUCTIONS = {
@@ -82,7 +84,7 @@ class _Emitter:
         program = self._program
         declared = {array: self._declaration(array) for array in program.arrays}
         lines = [
-            f".version {'8.7' if program.plain_names is None else '7.0'}",
+            f".version {_VERSIONS.get(program.target.arch, '8.7') if program.plain_names is None else '7.0'}",
             f".target {program.target.arch}",
             ".address_size 64",
         ]

@@ -26,7 +26,8 @@ from swirlforge.runtime.device import GPU_SCRATCH_WORDS, Device, HostBuffer, Lau
 from swirlforge.runtime.linking import entry_address, pack_slots
 from swirlforge.runtime.words import copy_words
 
-_OLDEST_ARCH = 80
+_OLDEST_ARCH, _NEWEST_ARCH = 80, 121
+"""The newest is that of the assembler."""
 _SIDE_STREAMS = 8
 _MOST_CLEARED_BY_KERNEL = 1 << 20
 
@@ -43,8 +44,10 @@ class CudaDevice(Device):
 
         model = check(cu.cuDeviceGetName(256, gpu)).split(b"\0")[0].decode()
         arch = 10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR")
-        if arch < _OLDEST_ARCH:
-            raise DeviceError(f"the {model} is sm_{arch}, and swirlforge needs sm_{_OLDEST_ARCH} (Ampere) or later")
+        if not _OLDEST_ARCH <= arch <= _NEWEST_ARCH:
+            raise DeviceError(
+                f"the {model} is sm_{arch}, but swirlforge needs sm_{_OLDEST_ARCH} (Ampere) to sm_{_NEWEST_ARCH}"
+            )
         self.name = f"cuda:{ordinal} ({model})"
         fast_f64 = use_f64 and attribute("SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO") <= 2
         self.target = Target(f"sm_{arch}", fast_f64=fast_f64, driver=driver_version())
