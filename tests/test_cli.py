@@ -3,7 +3,6 @@
 import json
 import os
 import pty
-import signal
 import stat
 import statistics
 import subprocess
@@ -158,12 +157,6 @@ def test_closed_streams_do_not_change_the_verdict():
     assert subprocess.call(["sh", "-c", '"$@" >&- 2>&-', "sh", *command("verify", FIB.key, FIB.proof)]) == 0
 
 
-def test_ctrl_c_ends_with_one_line(swirlforge, tmp_path, monkeypatch):
-    monkeypatch.setattr(Prover, "prove", lambda *_: signal.default_int_handler(signal.SIGINT, None))
-    assert swirlforge(*PROVE_FIB, tmp_path / "proof") == (130, "", "swirlforge: interrupted\n")
-    assert list(tmp_path.iterdir()) == []
-
-
 def test_a_terminal_shows_progress(tmp_path):
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 80))
@@ -245,7 +238,7 @@ def test_after_compile_neither_prove_nor_verify_compiles(tmp_path):
 
     def run(*arguments):
         done = subprocess.run(command(*arguments), env=environment, capture_output=True, text=True, check=True)
-        return done, sorted((tmp_path / "cache").iterdir())
+        return done, sorted((tmp_path / "cache").rglob("*"))
 
     done, entries = run("compile", vector.job, "--device", "cpu")
     assert str(tmp_path / "cache") in done.stdout and "make_leaves" in done.stderr

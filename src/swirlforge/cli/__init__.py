@@ -8,12 +8,12 @@ from swirlforge.cli.terminal import note, replace_closed_streams
 from swirlforge.errors import ProofRejectedError, SwirlforgeError, WrongTraceError
 
 DONE, REFUTED, UNUSABLE = 0, 1, 2
-# What a shell reports for a process that SIGINT or SIGPIPE ended.
-INTERRUPTED, PIPE_CLOSED = 130, 141
+PIPE_CLOSED = 141
+"""What a shell reports for a process that SIGPIPE ended."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit status."""
+    """Run one command, and return its exit status. `swirlforge.__main__` handles Ctrl-C."""
     replace_closed_streams()
     try:
         options = vars(parse_arguments(argv))
@@ -27,9 +27,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except SwirlforgeError as error:
         note(f"swirlforge: {error}")
         return UNUSABLE
-    except KeyboardInterrupt:
-        note("swirlforge: interrupted")
-        return INTERRUPTED
     except BrokenPipeError:
         return PIPE_CLOSED
     return DONE

@@ -75,6 +75,9 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
     compile_.add_argument("key_path", metavar="KEY", type=Path, help=_KEY)
     add_device_option(compile_)
 
+    cache = command("cache", "show where the kernel cache is, and how large")
+    cache.add_argument("--clear", action="store_true", help="empty it first")
+
     bench = command("bench", "time warm proofs of jobs")
     bench.add_argument("folders", metavar="JOB", type=Path, nargs="+", help=_JOB)
     _add_proving_options(bench, default_tier="compiled")

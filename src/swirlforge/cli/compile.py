@@ -1,6 +1,5 @@
 """`swirlforge compile`"""
 
-import tempfile
 from pathlib import Path
 from time import perf_counter
 
@@ -9,15 +8,14 @@ from swirlforge.cli.errors import explaining
 from swirlforge.cli.files import read_key
 from swirlforge.cli.report import counted, duration
 from swirlforge.cli.terminal import progress, say
-from swirlforge.runtime.cache import cache_folder
+from swirlforge.runtime.cache_files import cache_folder, check_writable
 
 
 def run(key_path: Path, device: str) -> None:
     # A proof does without a cache that it cannot write. Here that would waste all the work.
     folder = cache_folder()
     with explaining(f"write to the cache {folder}"):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        check_writable()
     start = perf_counter()
     with progress("compiling"):
         # Checking the key's pre-hash compiles the verifier's kernels.

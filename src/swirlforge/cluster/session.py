@@ -4,13 +4,17 @@ import logging
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
+import psutil
+
 from swirlforge.cluster.errors import ClusterError
+from swirlforge.interrupts import last_steps
 
 _LOCAL_ENVIRONMENT = {
     # Despite its name it holds on Linux too: the node's address is then loopback, and its servers bind to that.
@@ -45,6 +49,7 @@ def _start_locally() -> None:
     import ray
     from ray._private import node, ray_constants
 
+    last_steps.append(partial(_kill_children, but=set(psutil.Process().children(recursive=True))))
     # With the dashboard and the statistics off, Ray's API server still asks cloud metadata services where it is.
     # Nothing here needs that server, and Ray has no switch for it. Looking for TPUs may ask those services too.
     with (
@@ -53,6 +58,13 @@ def _start_locally() -> None:
         patch.object(node.Node, "start_api_server"),
     ):
         ray.init("local", include_dashboard=False, resources={"TPU": 0}, **_QUIET)
+
+
+def _kill_children(but: set[psutil.Process]) -> None:
+    """Ray's agents would outlive an instance that was interrupted while it started."""
+    for child in set(psutil.Process().children(recursive=True)) - but:
+        with suppress(psutil.Error):
+            child.kill()
 
 
 def _join(address: str) -> None:

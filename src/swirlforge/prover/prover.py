@@ -12,6 +12,7 @@ from swirlforge.kernels.transcript import NO_WITNESS, UNBALANCED_BUS
 from swirlforge.protocol.key import Key
 from swirlforge.protocol.shape import Shape
 from swirlforge.protocol.trace import Trace
+from swirlforge.prover.background import Background
 from swirlforge.prover.batch_skip import evaluate_cosets
 from swirlforge.prover.blueprint import Subject, blueprints
 from swirlforge.prover.budget import Budget
@@ -34,7 +35,7 @@ class Prover:
     """Make it once for a key, and prove many times. Threads may share it, and then take turns.
 
     `device` is `auto`, `cpu`, `cuda` or `cuda:N`. `tier` says how constraints and interactions are evaluated: by the
-    `tape` interpreter, by kernels `compiled` for each AIR, or (`auto`) by those of them that are in the cache already.
+    `tape` interpreter, by kernels `compiled` for each AIR, or (`auto`) by those cached, or made in the background.
     `names`, one for each AIR, are for error messages. With `memory` set to `low`, the codeword is computed twice and
     never kept; `auto` does that for proofs that would not fit otherwise. `memory_limit` caps the bytes that the device
     holds. Work that cannot fit raises OutOfMemoryError.
@@ -58,6 +59,7 @@ class Prover:
         self.names = tuple(names) or (key.metadata.air_names if key.metadata else ())
         self.device = open_device(device) if isinstance(device, str) else device
         self._budget = Budget(self.device, memory, memory_limit)
+        self._background = Background()
         with self.device.turn():
             self._phases = Phases(key, self.device, highest_degree(key))
             self._loader = Loader(self._phases, self.names)
@@ -200,6 +202,7 @@ class Prover:
             return assemble(), faults.array.tolist()
 
         with self._budget.turn():
+            self._background.before_proof(self._phases.programs, loaded.shape)
             need = partial(proving_bytes, self._phases, loaded.shape)
             proof, faults = self._budget.run(proving_bound(loaded.shape, self.device), need, attempt)
             if not any(faults):

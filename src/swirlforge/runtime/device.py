@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 from swirlforge.compiler.kernel import Kernel
 from swirlforge.compiler.target import Target
 from swirlforge.errors import OutOfMemoryError
-from swirlforge.runtime.cache import Request, cached_code, compile_all
+from swirlforge.runtime.cache import Request, compile_all
 from swirlforge.runtime.host_memory import available_host_bytes
 
 GPU_SCRATCH_WORDS = 1 << 28
@@ -207,9 +207,6 @@ class Device(ABC):
         launcher = self.kernel(request.kernel, *request.specialisation)
         launcher.launch = launcher.launch or self._load(request.kernel, code)
         return launcher
-
-    def is_compiled(self, kernel: Kernel, *specialisation: Any) -> bool:
-        return cached_code(Request(kernel, specialisation, self.target)) is not None
 
     def ask_for(self, launcher: Launcher) -> None:
         """Have it in the next `compile`, even if one that failed has dropped it."""

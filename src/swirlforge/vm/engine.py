@@ -1,7 +1,6 @@
 """The Python side of the bridge's engine: it proves traces that lie in OpenVM's buffers."""
 
 import os
-import sys
 import threading
 from collections.abc import Sequence
 from functools import cache, partial
@@ -64,7 +63,6 @@ class Engine:
             if key["name"] not in self:
                 prover = self._open(decode_key(key["content"]), names=key["air_names"])
                 prover.compile()
-                _end_compiling_processes()
                 self._provers[key["name"]] = prover
             return perf_counter() - start
 
@@ -94,16 +92,6 @@ def engine_for_rust(trace_device: str | None) -> Engine:
 @cache
 def _shared_engine(device: str, tier: Tier) -> Engine:
     return Engine(open_device(device), tier)
-
-
-def _end_compiling_processes() -> None:
-    """An interpreter inside a Rust program is never shut down, and they would outlive that program by minutes."""
-    if "joblib" in sys.modules:
-        from joblib.executor import MemmappingExecutor
-        from joblib.externals.loky import get_reusable_executor
-
-        executor = get_reusable_executor(reuse=True)
-        executor.terminate() if isinstance(executor, MemmappingExecutor) else executor.shutdown()
 
 
 def _borrow(trace: LentTrace) -> Trace:
