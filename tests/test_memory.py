@@ -9,20 +9,19 @@ from argparse import ArgumentTypeError
 import numpy as np
 import pytest
 from handmade import air_of, cell, converted, key_of, minus, with_value
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
+from only_counting import OnlyCounting, unreadable
 from simulator import SimulatedGpu
 from strategies import quick
 from vectors_index import VECTORS, golden, job_of
 
 from swirlforge import InvalidJobError, OutOfMemoryError, P, Prover, WrongTraceError, summarize
-from swirlforge.arrays import MontgomeryMatrix
 from swirlforge.cli import main
 from swirlforge.cli.options import byte_count
 from swirlforge.errors import DeviceError
 from swirlforge.protocol.trace import check_traces
 from swirlforge.prover.memory import predict_peak
-from swirlforge.runtime.counting import CountingDevice
 from swirlforge.runtime.cpu import CpuDevice
 from swirlforge.runtime.cpu_memory import Arena
 from swirlforge.runtime.device import GRAIN, words_at
@@ -100,21 +99,6 @@ def test_inspect_predicts_for_each_kind_of_device():
         assert device.peak_bytes <= predicted <= 1.15 * device.peak_bytes
 
 
-class OnlyCounting(CountingDevice):
-    """A prover's own device, for proofs of any size. Their messages are zeros."""
-
-    def __init__(self, like=None, capacity=1 << 60):
-        super().__init__(like)
-        self._capacity, self.uploads = capacity, 0
-
-    def _allocate_copy(self, words):
-        self.uploads += words.nbytes > GRAIN
-        return super()._allocate_copy(words)
-
-    def available_bytes(self):
-        return self._capacity - self.live_bytes
-
-
 @quick
 @given(
     st.lists(
@@ -127,11 +111,8 @@ class OnlyCounting(CountingDevice):
 def test_a_byte_too_few_is_refused_at_any_size_before_the_traces_are_read(sizes, params, log_height, like):
     airs = [air_of(width, [minus(cell(0), cell(0, 1))], [(0, cell(0), [cell(0)])] * sends) for width, _, sends in sizes]
     key = key_of(*airs, **params, n_stack=log_height - params["l_skip"])
-    # Nothing lies at this address.
-    traces = {
-        index: MontgomeryMatrix(1 << 50, 1 << min(height, log_height), width, row_major=False, on_device=False)
-        for index, (width, height, _) in enumerate(sizes)
-    }
+    traces = {index: unreadable(1 << min(height, log_height), width) for index, (width, height, _) in enumerate(sizes)}
+    assume(sum(trace.height * trace.width for trace in traces.values()) >> params["l_skip"] < 1 << 29)
     needed = Prover(key, OnlyCounting(like), "tape").peak_bytes(traces)
     with pytest.raises(OutOfMemoryError) as refusal:
         Prover(key, OnlyCounting(like, needed - 1), "tape", memory="fast").load(traces)

@@ -77,6 +77,7 @@ class Loader:
 
     def load(self, fitted: Fitted, staged: list[Staged] | None = None) -> LoadedTraces:
         """It needs the turn, and empties the list."""
+        self.phases.check_reach(fitted.shape)
         (shape, traces), staged = fitted, staged or self.stage(fitted)
         places = [(air, part) for air, trace in traces.items() for part in range(len(trace.parts))]
         matrices = dict(zip(places, bring(self.transfer, staged), strict=True))

@@ -9,12 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from swirlforge.air.plan import max_degree
+from swirlforge.errors import DeviceError
 from swirlforge.kernels.hashing import HASHERS
 from swirlforge.kernels.tapes import FEWEST_SLOTS
 from swirlforge.kernels.transcript import FAULT_KINDS
 from swirlforge.protocol.field import Words
 from swirlforge.protocol.hashing import DIGEST_WORDS
 from swirlforge.protocol.key import Key
+from swirlforge.protocol.shape import Shape
 from swirlforge.prover.batch_rounds import BatchRounds
 from swirlforge.prover.batch_skip import BatchSkip
 from swirlforge.prover.commit import Committer
@@ -75,6 +77,17 @@ class Phases:
         operator.index(self.shop.twiddles)
         self.matrices.is_first(0)
         self.has_tables = True
+
+    def check_reach(self, shape: Shape) -> None:
+        """Addresses have 64 bits, but lanes index the sumchecks' tables with 32, and each sum takes 2^32 terms."""
+        chunks = [(self.programs[trace.air_index], 1 << trace.n) for trace in shape.traces]
+        for amount, bits, what in (
+            (sum(program.inputs * count for program, count in chunks), 31, "entries in the batched sumcheck's tables"),
+            (sum(program.final.length * count for program, count in chunks), 32, "terms in the batched sumcheck"),
+            (shape.stacked_columns << shape.key.params.n_stack >> 4, 31, "entries in the stacked sumcheck's tables"),
+        ):
+            if amount > 1 << bits:
+                raise DeviceError(f"the traces are too large: they make {amount:,} {what}, and the limit is 2^{bits}")
 
     def enqueue(self, loaded: LoadedTraces, *, low: bool, spans: list[Span] | None = None) -> Outcome:
         def phase(name: str) -> AbstractContextManager[None]:

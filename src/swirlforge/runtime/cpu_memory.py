@@ -72,9 +72,13 @@ class Arena:
                 extent = self._grow(grains)
             else:
                 extent = self._find(grains) or self._grow(grains, min(available_host_bytes() // 2, _MOST_SPARE))
-            extent.block.mark(extent.start, extent.end, _USED)
-            self._most_used = max(self._most_used, self._count(_USED))
-            self._shrink_to(self._most_used)
+            try:
+                extent.block.mark(extent.start, extent.end, _USED)
+                self._most_used = max(self._most_used, self._count(_USED))
+                self._shrink_to(self._most_used)
+            except BaseException:
+                extent.release()
+                raise
             return extent.block.address + extent.start * GRAIN, extent
 
     def offer_back(self, *, at_once: bool = False) -> None:

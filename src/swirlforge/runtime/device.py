@@ -10,22 +10,26 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import accumulate, chain
 from math import prod
 from types import SimpleNamespace
-from typing import Any, NamedTuple, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from swirlforge.compiler.kernel import Kernel
 from swirlforge.compiler.target import Target
-from swirlforge.errors import OutOfMemoryError
+from swirlforge.errors import DeviceError, OutOfMemoryError
 from swirlforge.runtime.cache import Request, compile_all
 from swirlforge.runtime.host_memory import available_host_bytes
 
 GPU_SCRATCH_WORDS = 1 << 28
+MOST_ITEMS = 1 << 31
+"""Of a launch. A lane's index is a signed word."""
 GRAIN = 1 << 21
 """A huge page. The CPU leaves smaller buffers to malloc, which reuses them well."""
 GPU_SMALL_BITS = 20
 """Allocations of up to 2^20 bytes are most of a proof's, and calling the driver for each would take a millisecond."""
+
+T = TypeVar("T")
 
 Launch = Callable[[int, Sequence[SupportsIndex]], None]
 """Enqueues a loaded kernel, given the number of workers and the arguments."""
@@ -43,8 +47,15 @@ def freeing_on_error() -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        traceback.clear_frames(error.__traceback__)
+        _drop_frames(error)
         raise
+
+
+def _drop_frames(error: BaseException) -> None:
+    traceback.clear_frames(ours := error.__traceback__)
+    if isinstance(error, KeyboardInterrupt | OutOfMemoryError) and ours and (callers := ours.tb_next):
+        # A frame that is cleared still has its closure. These two are no bugs, so the inner frames can go.
+        callers.tb_next = error.__context__ = None
 
 
 class Buffer:
@@ -52,9 +63,17 @@ class Buffer:
 
     __slots__ = ("_device", "_handle", "_size", "address", "words")
 
-    def __init__(self, device: Device, address: int, words: int, handle: object) -> None:
-        self._device, self.address, self.words, self._handle = device, address, words, handle
-        self._size = device.footprint(words)
+    def __init__(self, device: Device, words: int, allocate: Callable[[T], tuple[int, object]], request: T) -> None:
+        """No call lies between the allocation and its record, so no interrupt does."""
+        self._device, self.words, self._size = device, words, device.footprint(words)
+        if (limit := device.limit) is not None and device.live_bytes + self._size > limit:
+            raise device.shortage(device.live_bytes + self._size, limit)
+        try:
+            self.address, self._handle = allocate(request)
+        except MemoryError:
+            # If as much seems free, it lies in pieces.
+            free = min(device.available_bytes(), self._size - 1)
+            raise device.shortage(device.live_bytes + self._size, device.live_bytes + free) from None
         device.live_bytes += self._size
         device.peak_bytes = max(device.peak_bytes, device.live_bytes)
 
@@ -66,8 +85,9 @@ class Buffer:
         return self.address + 4 * word
 
     def __del__(self) -> None:
-        self._device.live_bytes -= self._size
-        self._device.release(self._handle)
+        if hasattr(self, "_handle"):
+            self._device.live_bytes -= self._size
+            self._device.release(self._handle)
 
 
 class HostBuffer(NamedTuple):
@@ -84,6 +104,10 @@ class Work(NamedTuple):
     address: int
 
 
+def _too_large(items: int) -> DeviceError:
+    return DeviceError(f"the work is too large: one launch would have {items:,} items, and the limit is 2^31")
+
+
 class Launcher:
     """A specialised kernel. It is compiled at its first launch, together with all others asked for until then."""
 
@@ -97,6 +121,8 @@ class Launcher:
     def __call__(self, workers: int, *arguments: SupportsIndex) -> None:
         if not workers:
             return
+        if workers > MOST_ITEMS:
+            raise _too_large(workers)
         if self.launch is None:
             self._device.ask_for(self)
             self._device.compile()
@@ -109,6 +135,8 @@ class Launcher:
 
     def map(self, count: int, *arguments: SupportsIndex) -> None:
         """Launch a lane for each of `count` items. The count is the kernel's first argument."""
+        if count > MOST_ITEMS:
+            raise _too_large(count)
         self(self.tiles(count), count, *arguments)
 
     def tiles(self, count: int) -> int:
@@ -227,7 +255,7 @@ class Device(ABC):
 
     def empty(self, words: int) -> Buffer:
         """Uninitialised memory, aligned to at least 64 bytes."""
-        return self._new_buffer(words, self._allocate, 4 * words or 4)
+        return Buffer(self, words, self._allocate, 4 * words or 4)
 
     def zeros(self, words: int) -> Buffer:
         buffer = self.empty(words)
@@ -237,7 +265,7 @@ class Device(ABC):
     def upload(self, array: NDArray[Any]) -> Buffer:
         """A lasting copy of an array's bytes, in row-major order. It may run beside another thread's work."""
         words = np.ascontiguousarray(array).reshape(-1).view(np.uint32)
-        return self._new_buffer(words.size, self._allocate_copy, words)
+        return Buffer(self, words.size, self._allocate_copy, words)
 
     def table(self, rows: ArrayLike, dtype: type[np.generic] = np.uint64) -> int:
         """The address of a copy of a small array, valid until the next `wait`. Making it never waits."""
@@ -247,6 +275,8 @@ class Device(ABC):
         """A work list from (number of workers, `Record.row`) pairs. It is valid like a `table`."""
         rows = [row for row in rows if row[0]]
         starts = [0, *accumulate(workers for workers, _ in rows)]
+        if starts[-1] > MOST_ITEMS:
+            raise _too_large(starts[-1])
         header = np.array([len(rows), *starts[:-1], *[0] * (1 - len(rows) % 2)], np.uint32)
         records = np.fromiter(chain.from_iterable(row for _, row in rows), np.uint64)
         return Work(starts[-1], self._stage(np.concatenate([header, records.view(np.uint32)])))
@@ -275,18 +305,6 @@ class Device(ABC):
 
     def release(self, handle: Any) -> None:  # noqa: B027
         """Free an allocation, once the work enqueued so far is done. Any thread may call it."""
-
-    def _new_buffer(self, words: int, allocate: Callable[[Any], tuple[int, object]], argument: object) -> Buffer:
-        if (limit := self.limit) is not None and self.live_bytes + self.footprint(words) > limit:
-            raise self.shortage(self.live_bytes + self.footprint(words), limit)
-        try:
-            address, handle = allocate(argument)
-        except MemoryError:
-            # If as much seems free, it lies in pieces.
-            size = self.footprint(words)
-            free = min(self.available_bytes(), size - 1)
-            raise self.shortage(self.live_bytes + size, self.live_bytes + free) from None
-        return Buffer(self, address, words, handle)
 
     @abstractmethod
     def available_bytes(self) -> int:
