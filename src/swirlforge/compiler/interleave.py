@@ -7,28 +7,30 @@ This is list scheduling, on a rough model of a core.
 from heapq import heappop, heappush
 
 from swirlforge.compiler.ir import EFFECTS, Op
+from swirlforge.compiler.target import Target
 
-_WINDOW = 300
-"""How far an operation may move up. Further would keep more values live than there are registers."""
+_WIDE_WINDOW, _NARROW_WINDOW = 300, 20
+"""How far an operation may move up, with AVX-512 and without. Further, too many values would leave the registers."""
 _STEP, _PRODUCT = 16, 24
 """Latencies, in the time that it takes to start one instruction. Twice the true ones did best."""
 
 _IN_ORDER = EFFECTS | {"load", "var", "get"}
 
 
-def interleave(block: list[Op]) -> list[Op]:
+def interleave(block: list[Op], target: Target) -> list[Op]:
+    window = _WIDE_WINDOW if "+avx512f" in target.features.split(",") else _NARROW_WINDOW
     result, run = list[Op](), list[Op]()
     for op in block:
         if op.body is None and op.code != "exit_unless":
             run.append(op)
         else:
-            op.body = op.body and interleave(op.body)
-            result += [*_scheduled(run), op]
+            op.body = op.body and interleave(op.body, target)
+            result += [*_scheduled(run, window), op]
             run = []
-    return result + _scheduled(run)
+    return result + _scheduled(run, window)
 
 
-def _scheduled(ops: list[Op]) -> list[Op]:
+def _scheduled(ops: list[Op], window: int) -> list[Op]:
     """At each step, the earliest operation whose operands are ready."""
     places = {op: place for place, op in enumerate(ops)}
     users: list[list[int]] = [[] for _ in ops]
@@ -44,7 +46,7 @@ def _scheduled(ops: list[Op]) -> list[Op]:
     pending: list[tuple[int, int]] = []
     ready: list[int] = []
     while oldest < len(ops):
-        for place in range(seen, seen := min(oldest + _WINDOW, len(ops))):
+        for place in range(seen, seen := min(oldest + window, len(ops))):
             if not awaited[place]:
                 heappush(pending, (ready_at[place], place))
         clock = clock if ready else max(clock, pending[0][0])

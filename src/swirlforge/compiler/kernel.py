@@ -105,7 +105,7 @@ def _trace(program: Program, body: Callable[[], None]) -> Program:
     program = lower_field(program)
     remove_dead_code(program)
     if not program.target.is_gpu:
-        program.body = interleave(program.body)
+        program.body = interleave(program.body, program.target)
     return program
 
 

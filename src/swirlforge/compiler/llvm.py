@@ -11,10 +11,10 @@ number of threads may run it at once.
 import struct
 
 from swirlforge.compiler.ir import Access, Op, Program, Type, walk
+from swirlforge.compiler.llvm_memory import Accesses
 from swirlforge.compiler.llvm_text import Text, Typed, literal, typed, vector_type
 
 HEADER_SLOTS = 3
-_RUNS_AHEAD = 4
 
 _SCALARS: dict[Type, str] = {"bool": "i1", "u32": "i32", "u64": "i64", "f64": "double"}
 _BINARY = {
@@ -131,7 +131,7 @@ class _Emitter:
         """Keep the lanes that meet a varying condition. Gives whether there are any."""
         self._mask = self._masked(condition)
         assert self._mask is not None
-        return self._text.intrinsic("vector.reduce.or.{}", ("i1", 0), self._mask, overload=self._mask)
+        return self._text.any(self._mask)
 
     def _branch_unless(self, condition: Typed, label: str) -> None:
         onward = self._text.fresh("L")
@@ -164,7 +164,7 @@ class _Emitter:
         if condition.length and a.element in ("i64", "double") and self._even_odd:
             order = [*range(0, self._lanes, 2), *range(1, self._lanes, 2)]
             condition = self._text.shuffle(condition, condition, order)
-        return self._text.assign(a.element, a.length, f"select {condition}, {a}, {b}")
+        return self._text.select(condition, a, b)
 
     def _effect(self, op: Op) -> None:
         text = self._text
@@ -307,109 +307,27 @@ class _Emitter:
 
     def _memory(self, op: Op) -> list[Typed]:
         """Emit a load or a store. A load returns its words."""
-        text, lanes = self._text, self._lanes
+        text, lanes, accesses = self._text, self._lanes, Accesses(self._text, self._lanes)
         access: Access = op.attr
         base, index, condition, *words = op.args
         array, count, mask = access.array, access.count, self._masked(condition)
         if array is None:
             start = text.convert("inttoptr", self._value(base), "ptr")
         elif array.space == "private":
-            # Word w of all lanes is one vector.
             start = text.offset(typed("ptr", 0, f"%{array.name}"), f"[{lanes} x i8]", self._value(base))
-            places = [text.offset(start, "i32", (access.offset + w) * lanes) for w in range(count)]
-            return self._contiguous(places, [self._vector(word) for word in words], [mask if words else None] * count)
+            start = text.offset(start, "i32", access.offset * lanes)
+            return accesses.by_word(start, count, [self._vector(word) for word in words], mask)
         else:
             symbol = ("@" if array.space == "constant" else "%") + array.name
             start = text.offset(typed("ptr", 0, symbol), "i8", self._value(base))
         start, record = text.offset(start, "i32", access.offset), f"[{access.scale} x i32]"
+        always = condition.code == "const" and condition.attr
         if index.stride == 0 and condition.stride == 0:
-            return self._uniform(text.offset(start, record, self._value(index)), count, words, condition)
+            start, scalars = text.offset(start, record, self._value(index)), [self._value(word) for word in words]
+            return accesses.uniform(start, count, scalars, None if always else self._value(condition))
         vectors = [self._vector(word) for word in words]
         if index.stride is not None and index.stride * access.scale == count:
-            start = text.offset(start, record, self._value(index))
-            if mask is not None and condition.code != "const" and not words:
-                # A masked load takes hundreds of cycles if its page is not mapped, even with no lane active.
-                spare = typed("ptr", 0, text.fresh("%spare"))
-                text.allocas.append(f"{spare.name} = alloca [{count * lanes} x i32]")
-                start = self._choose(
-                    text.intrinsic("vector.reduce.or.{}", ("i1", 0), mask, overload=mask), start, spare
-                )
-            places = [text.offset(start, "i32", w * lanes) for w in range(count)]
-            owners = [[(w * lanes + i) // count for i in range(lanes)] for w in range(count)]
-            masks = [None if mask is None else text.shuffle(mask, mask, pattern) for pattern in owners]
-            # Later workers or rounds go on from here, unless the lanes fill a fixed slot. A core cannot follow as many
-            # streams by itself as a table has columns.
-            if array is None and index.code != "lane":
-                for place in places:
-                    text.prefetch(text.offset(place, "i32", _RUNS_AHEAD * count * lanes), to_write=bool(words))
-            if words:
-                return self._contiguous(places, text.interleave(vectors), masks)
-            return text.deinterleave(self._contiguous(places, [], masks))
-        indices = text.binary("mul", self._vector(index), access.scale)
-        return (self._scattered if count < 4 else self._transposed)(start, indices, count, vectors, mask)
-
-    def _uniform(self, start: Typed, count: int, words: list[Op], condition: Op) -> list[Typed]:
-        text = self._text
-        if condition.code != "const" or not condition.attr:
-            # A masked access goes to a blank spare, which spares a branch.
-            spare = text.fresh("%spare")
-            text.allocas.append(f"{spare} = alloca [{count} x i32]\nstore [{count} x i32] zeroinitializer, ptr {spare}")
-            start = self._choose(self._value(condition), start, typed("ptr", 0, spare))
-        places = [text.offset(start, "i32", w) for w in range(count)]
-        text.lines += [f"store {self._value(word)}, {place}" for word, place in zip(words, places, strict=False)]
-        return [] if words else [text.assign("i32", 0, f"load i32, {place}") for place in places]
-
-    def _contiguous(self, places: list[Typed], vectors: list[Typed], masks: list[Typed | None]) -> list[Typed]:
-        text, lanes = self._text, self._lanes
-        zeros, align, loaded = typed("i32", lanes, "zeroinitializer"), typed("i32", 0, 4), []
-        for w, (place, mask) in enumerate(zip(places, masks, strict=True)):
-            if vectors and mask is None:
-                text.lines.append(f"store {vectors[w]}, {place}, align 4")
-            elif vectors and mask is not None:
-                text.intrinsic("masked.store.{}.p0", None, vectors[w], place, align, mask, overload=zeros)
-            elif mask is None:
-                loaded.append(text.assign("i32", lanes, f"load {zeros.type}, {place}, align 4"))
-            else:
-                name = "masked.load.{}.p0"
-                loaded.append(text.intrinsic(name, ("i32", lanes), place, align, mask, zeros, overload=zeros))
-        return loaded
-
-    def _scattered(
-        self, start: Typed, indices: Typed, count: int, vectors: list[Typed], mask: Typed | None
-    ) -> list[Typed]:
-        text, lanes = self._text, self._lanes
-        zeros, align, loaded = typed("i32", lanes, "zeroinitializer"), typed("i32", 0, 4), []
-        mask = typed("i1", lanes, "splat (i1 1)") if mask is None else mask
-        for w in range(count):
-            places = text.offset(text.offset(start, "i32", w), "i32", indices)
-            if vectors:
-                name = f"masked.scatter.{{}}.v{lanes}p0"
-                text.intrinsic(name, None, vectors[w], places, align, mask, overload=zeros)
-            else:
-                name = f"masked.gather.{{}}.v{lanes}p0"
-                loaded.append(text.intrinsic(name, ("i32", lanes), places, align, mask, zeros, overload=zeros))
-        return loaded
-
-    def _transposed(
-        self, start: Typed, indices: Typed, count: int, vectors: list[Typed], mask: Typed | None
-    ) -> list[Typed]:
-        """Each lane's run moves in one piece, which is far faster than a scatter or a gather for each word."""
-        text, lanes = self._text, self._lanes
-        places = text.offset(start, "i32", indices)
-        if mask is not None:
-            spare = typed("ptr", 0, text.fresh("%spare"))
-            text.allocas.append(
-                f"{spare.name} = alloca [{count} x i32]\nstore [{count} x i32] zeroinitializer, {spare}"
-            )
-            places = self._choose(mask, places, text.splat(spare, lanes))
-        starts = [text.assign("ptr", 0, f"extractelement {places}, i32 {lane}") for lane in range(lanes)]
-        size = min(count, lanes)
-        pieces = [text.offset(place, "i32", word) for place in starts for word in range(0, count, size)]
-        if not vectors:
-            runs = [text.assign("i32", size, f"load <{size} x i32>, {piece}, align 4") for piece in pieces]
-            while runs[0].length < lanes:
-                runs = [text.shuffle(a, b, range(2 * a.length)) for a, b in zip(runs[::2], runs[1::2], strict=True)]
-            return text.deinterleave(runs)
-        runs = [text.shuffle(v, v, range(w, w + size)) for v in text.interleave(vectors) for w in range(0, lanes, size)]
-        text.lines += [f"store {run}, {piece}, align 4" for run, piece in zip(runs, pieces, strict=True)]
-        return []
+            # Lanes that are indexed by their number alone fill a fixed slot.
+            start, streams = text.offset(start, record, self._value(index)), array is None and index.code != "lane"
+            return accesses.adjacent(start, count, vectors, mask, may_be_idle=not always, streams=streams)
+        return accesses.scattered(text.offset(start, record, self._vector(index)), count, vectors, mask)

@@ -69,6 +69,12 @@ class Text:
             return overload
         return self.assign(*result, call)
 
+    def select(self, condition: Typed, a: Typed, b: Typed) -> Typed:
+        return self.assign(a.element, a.length, f"select {condition}, {a}, {b}")
+
+    def any(self, mask: Typed) -> Typed:
+        return self.intrinsic("vector.reduce.or.{}", ("i1", 0), mask, overload=mask)
+
     def prefetch(self, pointer: Typed, *, to_write: bool) -> None:
         """It never faults, whatever the address."""
         self.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")

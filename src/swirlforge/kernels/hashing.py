@@ -103,6 +103,8 @@ class BabyBearPoseidon2:
                 (sampled + drawn.value + place).store([element.value], place < giving)
                 unread.value -= giving
                 drawn.value += giving
+        # No lane may still be reading the old state.
+        warp_barrier()
         state[position] = element.value
         counters.store([absorbed.value, unread.value])
         warp_barrier()
