@@ -206,6 +206,12 @@ def test_running_out_in_the_middle_falls_to_the_low_mode_or_is_a_typed_error():
     assert prover.prove(loaded) == golden(ROOMY)
 
 
+def test_a_key_with_millions_of_cosets_is_still_described():
+    key = key_of(air_of(1), n_stack=1, log_blowup=24, k=1, query_counts=(1,))
+    cost = summarize(key).cost
+    assert cost.peak_bytes >= cost.low_memory_peak_bytes >= 32 << 27
+
+
 def test_the_error_travels_between_processes():
     error = pickle.loads(pickle.dumps(OutOfMemoryError("words", 5, 3)))
     assert isinstance(error, DeviceError) and (str(error), error.needed, error.available) == ("words", 5, 3)

@@ -40,7 +40,10 @@ class JobWorker:
                 prover = self._provers[job.key.pre_hash] = self._open(job.key, names=job.names)
             start = perf_counter()
             try:
-                return prover.prove(job.traces), perf_counter() - start
+                loaded = prover.load(job.traces)
+                # So that the traces are in memory only once.
+                del job
+                return prover.prove(loaded), perf_counter() - start
             except (InvalidJobError, WrongTraceError) as error:
                 raise type(error)(f"{folder}: {error}") from None
             except OutOfMemoryError as error:

@@ -55,6 +55,7 @@ class Budget:
                     return work(low)
             except OutOfMemoryError:
                 self._device.wait()
+                self._device.trim()
                 self.room()
                 self._choose_exactly(need)
                 if low == self.modes[-1]:

@@ -24,6 +24,7 @@ _TAPE_WORDS = 24
 """For each node, constraint and field of a message, in all of a blueprint's tables."""
 _CLOSE_ENOUGH = 1.1
 _MOST_PLANNED_NODES = 1 << 16
+_MOST_REHEARSED_BLOWUP_BITS = 8
 _SMALL_BUFFERS = 1 << 26
 
 
@@ -83,6 +84,8 @@ def predict_peak(shape: Shape, like: Device | None = None, *, low: bool = False)
 
     Planning the AIRs is slow, so it is done only for a small proof of a small key, where their tables matter.
     """
+    # The low mode takes a step for each coset. If there are very many, the fast mode's figure stands in.
+    low &= shape.key.params.log_blowup <= _MOST_REHEARSED_BLOWUP_BITS
     degree, is_gpu = highest_degree(shape.key), like is None or like.target.is_gpu
     subjects = [Subject(trace.air, degree, is_gpu) for trace in shape.traces]
 

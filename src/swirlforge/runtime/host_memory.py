@@ -34,9 +34,11 @@ def cgroup_rooms(root: Path) -> Iterator[int]:
             limit_file, usage_file, reclaimable = _CGROUP_FILES[controller]
             for group in (own := Path(path.lstrip("/")), *own.parents):
                 folder = root / "sys/fs/cgroup" / controller / group
-                # A group without a limit has no such file, or says "max".
+                # A group without a limit has no such file, says "max", or in version 1 gives about 2^63.
                 with suppress(OSError, ValueError):
-                    limit, usage = (int((folder / name).read_text()) for name in (limit_file, usage_file))
+                    if (limit := int((folder / limit_file).read_text())) >> 62:
+                        continue
+                    usage = int((folder / usage_file).read_text())
                     counts = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
                     yield limit - usage + sum(int(counts.get(name, 0)) for name in reclaimable)
 
