@@ -1,7 +1,7 @@
 """`python -m benchmarks.startup BINARIES [KEY PROOF]...`: the verifier beside OpenVM's, and the time to a first result.
 
-Both verifiers have the key loaded, run on one thread, and take turns. In a turn each decodes and verifies the proof a
-few times within one process, and its least wall time counts.
+Both verifiers run on one thread, in turns, and are timed by the CPU time that they use. Both are warm: OpenVM's time is
+that of a batch of proofs in one process, less that of a process which loads the key and verifies one.
 """
 
 import os
@@ -14,7 +14,7 @@ from argparse import ArgumentParser
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -30,7 +30,7 @@ from swirlforge import AirBuilder, P, Prover, Trace, keygen, load_key, verify
 _DEMO = Path(swirlforge.__file__).with_name("demo")
 _DEMO_PROOF = Path(__file__).parent.parent / "tests" / "vectors" / "vm-sort-proof" / "proof.bin"
 _TIMEOUT = 600
-_TRIES_IN_A_TURN = 5
+_PROOFS_IN_A_TURN = 5
 _SMALL_HEIGHT = 1024
 
 
@@ -61,18 +61,19 @@ def process(command: Sequence[Word], **environment: str) -> Spent:
     return timed(work)
 
 
-def openvm_seconds(peer: OpenVM, key_path: Path, proof: bytes) -> list[float]:
-    done = subprocess.run(
-        [peer.binary("verify"), key_path, "--batch"],
-        input=(len(proof).to_bytes(8, "little") + proof) * _TRIES_IN_A_TURN,
-        env={**os.environ, "RAYON_NUM_THREADS": "1"},
-        capture_output=True,
-        timeout=_TIMEOUT,
-    )
-    words = done.stdout.decode().split()
-    if words[1::2] != ["accepted"] * _TRIES_IN_A_TURN:
-        raise BenchmarkError(f"OpenVM's verifier did not accept the proof:\n{(done.stdout + done.stderr).decode()}")
-    return list(map(float, words[::2]))
+def openvm_batch(peer: OpenVM, key_path: Path, proof: bytes, count: int) -> float:
+    """The CPU time of a process that verifies the proof so many times."""
+
+    def work() -> None:
+        command, environment = [peer.binary("verify"), key_path, "--batch"], {**os.environ, "RAYON_NUM_THREADS": "1"}
+        done = subprocess.run(command, stdin=batch, env=environment, capture_output=True, text=True, timeout=_TIMEOUT)
+        if done.stdout.splitlines() != ["accepted"] * count:
+            raise BenchmarkError(f"OpenVM's verifier did not accept the proof:\n{done.stdout}{done.stderr}")
+
+    with tempfile.TemporaryFile() as batch:
+        batch.write((len(proof).to_bytes(8, "little") + proof) * count)
+        batch.seek(0)
+        return timed(work).cpu
 
 
 def verifier_row(peer: OpenVM, key_path: Path, proof_path: Path, runs: int) -> list[str]:
@@ -82,8 +83,9 @@ def verifier_row(peer: OpenVM, key_path: Path, proof_path: Path, runs: int) -> l
     for _ in range(runs):
         decoding.append(timed(partial(load_key, key_path)).cpu)
         first.append(timed(partial(verify, load_key(key_path), proof)).cpu)
-        ours.append(min(timed(partial(verify, key, proof)).wall for _ in range(_TRIES_IN_A_TURN)))
-        theirs.append(min(openvm_seconds(peer, key_path, proof)))
+        ours.append(mean(timed(partial(verify, key, proof)).cpu for _ in range(_PROOFS_IN_A_TURN)))
+        start, whole = (openvm_batch(peer, key_path, proof, count) for count in (1, 1 + _PROOFS_IN_A_TURN))
+        theirs.append((whole - start) / _PROOFS_IN_A_TURN)
     times = [_spread(seconds, 1000, 1) for seconds in (decoding, first, ours, theirs)]
     return [proof_path.parent.name, f"{len(proof) / 1e6:.2f}", *times, f"{median(theirs) / median(ours):.1f}x"]
 

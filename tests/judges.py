@@ -41,7 +41,7 @@ def openvm_verdicts(key_path, proofs):
             capture_output=True,
         )
         assert done.returncode in (0, -signal.SIGABRT), done.stderr
-        verdicts += [line.split(" ", 1)[1] for line in done.stdout.decode().splitlines()]
+        verdicts += done.stdout.decode().splitlines()
         verdicts += ["aborted"] if done.returncode else []
     return verdicts
 

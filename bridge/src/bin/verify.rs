@@ -4,7 +4,6 @@ use std::{
     panic::{self, AssertUnwindSafe},
     path::{Path, PathBuf},
     process::ExitCode,
-    time::Instant,
 };
 
 use bridge::{
@@ -40,7 +39,7 @@ fn judge<C: Config>(key: &Key<C>, proof: &[u8]) -> Result<()> {
     outcome.unwrap_or_else(|_| Err(eyre!("the verifier panicked")))
 }
 
-/// Each proof on standard input comes after its length, and gets one line: the seconds it took, and the verdict.
+/// Each proof on standard input comes after its length, and gets one line with its verdict.
 fn judge_batch<C: Config>(key: &Key<C>) -> Result<()> {
     let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
     while !input.fill_buf()?.is_empty() {
@@ -48,12 +47,9 @@ fn judge_batch<C: Config>(key: &Key<C>) -> Result<()> {
         input.read_exact(&mut length)?;
         let length = u64::from_le_bytes(length);
         ensure!(input.by_ref().take(length).read_to_end(&mut proof)? as u64 == length, "the input ends within a proof");
-        let start = Instant::now();
-        let outcome = judge(key, &proof);
-        let seconds = start.elapsed().as_secs_f64();
-        match outcome {
-            Ok(()) => writeln!(output, "{seconds} accepted")?,
-            Err(reason) => writeln!(output, "{seconds} rejected: {}", format!("{reason:#}").replace('\n', " "))?,
+        match judge(key, &proof) {
+            Ok(()) => writeln!(output, "accepted")?,
+            Err(reason) => writeln!(output, "rejected: {}", format!("{reason:#}").replace('\n', " "))?,
         }
     }
     Ok(())
