@@ -9,7 +9,7 @@ import atheris
 
 _PARSERS = ["protocol", "air", "inspection", "library.tapes", "nox"]
 
-with atheris.instrument_imports(include=[f"swirlforge.{name}" for name in _PARSERS]):
+with atheris.instrument_imports(include=[*(f"swirlforge.{name}" for name in _PARSERS), "numpy.lib", "zipfile"]):
     from fuzz.targets import TARGETS
 
 
@@ -25,7 +25,7 @@ def main() -> None:
             target.run(seed)
         # Given files, libFuzzer runs just those.
         replays = any(not option.startswith("-") for option in options)
-        defaults = ["-max_total_time=60", "-timeout=10", "-rss_limit_mb=1000", "-keep_seed=1", "-print_final_stats=1"]
+        defaults = ["-max_total_time=60", "-timeout=10", "-rss_limit_mb=4000", "-keep_seed=1", "-print_final_stats=1"]
         atheris.Setup([sys.argv[0], *defaults, *options, *([] if replays else [corpus])], target.run)
         atheris.Fuzz()
 

@@ -220,6 +220,7 @@ TOO_LARGE = {
     "objects or records": {"0.public": header((3,), "|V2000000")},
     "needs more than its": {"0.common": header((1 << 40, 2))},
     "truncated, damaged": {"0.common": LONG_HEADER},
+    "in another format": {"0.common": header((4, 2), ())},
 }
 
 

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 DAMAGE = (
     BadZipFile,
     EOFError,
+    IndexError,
     OverflowError,
     RuntimeError,
     SyntaxError,
