@@ -115,7 +115,9 @@ def soak(device: Device, tasks: list[Task], passes: int, rng: np.random.Generato
     print(f"{'proofs':>7}{'seconds':>9}", *(f"{name:>16}" for name in _ALLOWED_GROWTH), flush=True)
     for done in range(1, passes + 1):
         for name, group in groupby(rng.permutation(len(tasks)), lambda number: tasks[number].key.pre_hash):
-            numbers, prover = list(group), provers[name][rng.integers(len(_VARIANTS))]
+            # In turn, so that the segment, which sets the peak, meets each variant in the early passes.
+            numbers = list(group)
+            prover = provers[name][(done + numbers[0]) % len(_VARIANTS)]
             for number, proof in zip(numbers, _proofs(prover, [tasks[n].traces for n in numbers], rng), strict=True):
                 if number not in first:
                     verify(prover.key, first.setdefault(number, proof))
