@@ -38,7 +38,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--runs", type=_positive, metavar="N", help="timed proofs in a turn (default: 5, or 3 on the CPU)")
     add("--turns", type=_positive, default=1, metavar="N", help="turns that each prover has at a job (default: 1)")
     add("--tier", choices=_TIERS, default="compiled", help="our tier (default: compiled)")
-    add("--variants", nargs="*", choices=VARIANTS, default=list(VARIANTS), help="ours to time too (default: both)")
+    add("--variants", nargs="*", choices=VARIANTS, help="ours to time too (default: both on a GPU, none on a CPU)")
     add("--cold", choices=_TIERS, help="also time our first proof with an empty cache, on this tier")
     add("--timeout", type=_positive, default=900, metavar="S", help="seconds that one process may take (default: 900)")
 
@@ -64,7 +64,8 @@ def _chosen(args: argparse.Namespace) -> dict[str, Recipe]:
 
 def _contestants(args: argparse.Namespace) -> Race:
     openvm = OpenVM(args.bridge, args.device, args.timeout)
-    ours = Swirlforge(args.device, args.tier, args.timeout, args.variants) if args.only in (None, "ours") else None
+    variants = list(VARIANTS) * (args.device == "cuda") if args.variants is None else args.variants
+    ours = Swirlforge(args.device, args.tier, args.timeout, variants) if args.only in (None, "ours") else None
     with_peer = args.only in (None, "peer")
     for name in ["export", "verify", *([args.device] if with_peer else [])]:
         if not openvm.binary(name).exists():

@@ -1,7 +1,7 @@
 """The results as Markdown tables."""
 
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from benchmarks.provers import PHASES, VARIANTS, Timing
@@ -14,11 +14,12 @@ def markdown(setting: dict[str, Any], results: list[Result]) -> str:
     shrunk = f" Segments are cut down by 2^{setting['shrink']}." if setting["shrink"] else ""
     earlier = " OpenVM's times are from an earlier run." if setting["peer_from_earlier_run"] else ""
     jobs = [result for result in results if result.ours or result.peer]
+    floors = _floors(jobs) if setting["device"] == "cuda" else ""
     sections = [
         f"On {setting['hardware']}.{shrunk}{earlier}",
         _totals([result for result in jobs if result.counts], "One proof", with_mean=True),
         _totals([result for result in jobs if not result.counts], "Apart from the mean", with_mean=False),
-        *((_phases(jobs), _floors(jobs), _memory(jobs), _beside(jobs)) if jobs else ()),
+        *((_phases(jobs), floors, _memory(jobs), _beside(jobs)) if jobs else ()),
         _streams(results),
         *_failures(results),
     ]
@@ -53,17 +54,25 @@ def _times(ratio: float | None) -> str:
     return _MISSING if ratio is None else f"{ratio:.2f}x"
 
 
-def _versions(result: Result) -> list[Timing | None]:
-    return [result.ours, *(result.variants.get(variant) for variant in VARIANTS)]
+def _variants(results: list[Result]) -> dict[str, str]:
+    return {variant: title for variant, title in VARIANTS.items() if any(variant in r.variants for r in results)}
+
+
+def _versions(result: Result, variants: Iterable[str]) -> list[Timing | None]:
+    return [result.ours, *map(result.variants.get, variants)]
 
 
 def _totals(results: list[Result], title: str, with_mean: bool) -> str:
     if not results:
         return ""
-    header = ["job", "OpenVM", *(cell for name in ("swirlforge", *VARIANTS.values()) for cell in (name, "speed"))]
-    rows = [[r.job, total(r.peer), *(c for t in _versions(r) for c in (total(t), _times(r.speed(t))))] for r in results]
+    variants = _variants(results)
+    header = ["job", "OpenVM", *(cell for name in ("swirlforge", *variants.values()) for cell in (name, "speed"))]
+    rows = [
+        [r.job, total(r.peer), *(cell for t in _versions(r, variants) for cell in (total(t), _times(r.speed(t))))]
+        for r in results
+    ]
     if with_mean:
-        columns = zip(*([r.speed(timing) for timing in _versions(r)] for r in results), strict=True)
+        columns = zip(*([r.speed(timing) for timing in _versions(r, variants)] for r in results), strict=True)
         rows.append(["**geometric mean**", "", *(cell for column in columns for cell in ("", _mean(column)))])
     return f"{title}, in ms: median (fastest to slowest).\n\n{_table(header, rows)}"
 
@@ -99,9 +108,10 @@ def _floors(results: list[Result]) -> str:
 def _memory(results: list[Result]) -> str:
     def row(result: Result) -> list[str]:
         peer = [result.peer.peak_bytes, result.peer.stock_peak_bytes] if result.peer else [None, None]
-        return [result.job, *map(_gib, [*peer, *(t.peak_bytes if t else None for t in _versions(result))])]
+        return [result.job, *map(_gib, [*peer, *(t.peak_bytes if t else None for t in _versions(result, variants))])]
 
-    header = ["job", "OpenVM tuned", "OpenVM as shipped", "swirlforge", *VARIANTS.values()]
+    variants = _variants(results)
+    header = ["job", "OpenVM tuned", "OpenVM as shipped", "swirlforge", *variants.values()]
     return f"Peak memory, in GiB.\n\n{_table(header, [row(result) for result in results])}"
 
 

@@ -51,7 +51,7 @@ def hardware(device: str) -> str:
     model = next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), None)
     cpu = f"{os.cpu_count()} cores of {model or platform.machine()}"
     if device == "cpu":
-        return cpu
+        return cpu + ", held to AVX2" * (os.environ.get("SWIRLFORGE_AVX512") == "0")
     try:
         gpus = run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"], timeout=30)
     except BenchmarkError:

@@ -150,7 +150,7 @@ def is_ours(code):
     ("error", "is_counted", "places"),
     [
         (KeyboardInterrupt, is_launch_or_allocation, lambda: (number * number // 8 + number for number in count())),
-        (ZeroDivisionError, is_ours, lambda: count(0, 211)),
+        (ZeroDivisionError, is_ours, lambda: count(0, 149)),
         pytest.param(KeyboardInterrupt, is_ours, lambda: count(0, 7), marks=pytest.mark.slow),
     ],
     ids=["launches", "any call", "many calls"],

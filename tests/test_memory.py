@@ -218,7 +218,9 @@ def test_the_error_travels_between_processes():
 
 
 @pytest.mark.gpu
+@pytest.mark.slow
 def test_a_card_that_another_has_filled_refuses_and_later_proves(new_gpu):
+    """No other test can use the card meanwhile."""
     job, device, other = job_of("vm-sort"), new_gpu(), new_gpu()
     prover = Prover(job.key, device, "tape")
     assert prover.prove(job.traces) == golden("vm-sort")

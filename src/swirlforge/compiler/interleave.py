@@ -9,7 +9,7 @@ from heapq import heappop, heappush
 from swirlforge.compiler.ir import EFFECTS, Op
 from swirlforge.compiler.target import Target
 
-_WIDE_WINDOW, _NARROW_WINDOW = 300, 20
+_WIDE_WINDOW, _NARROW_WINDOW = 200, 20
 """How far an operation may move up, with AVX-512 and without. Further, too many values would leave the registers."""
 _STEP, _PRODUCT = 16, 24
 """Latencies, in the time that it takes to start one instruction. Twice the true ones did best."""
