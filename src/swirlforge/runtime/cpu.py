@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from swirlforge.compiler.kernel import Kernel
 from swirlforge.runtime.assemble import host_target
 from swirlforge.runtime.cpu_memory import Arena, Extent
-from swirlforge.runtime.crew import Crew
+from swirlforge.runtime.crew import Crew, close_launch, open_launch, serve
 from swirlforge.runtime.device import GRAIN, Device, HostBuffer, Launch, Span, words_at
 from swirlforge.runtime.host_memory import available_host_bytes
 from swirlforge.runtime.linking import Entry, entry_address, pack_slots
@@ -45,6 +45,9 @@ class CpuDevice(Device):
         self.cores = threads or available or 1
         self.scratch_words = self.cores << 20
         self._crew = Crew(self.cores - 1)
+        for crews in (open_launch, close_launch, serve):
+            # So that `compile` leaves nothing for the first launch that is shared.
+            self.kernel(crews)
         self._staged: list[object] = []
         self._arena = Arena()
 
