@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from vectors_index import VECTORS, job_of
 
-from swirlforge import DeviceError, P, Prover, check, columns, commit_matrix, library, nox
+from swirlforge import DeviceError, OutOfMemoryError, P, Prover, check, columns, commit_matrix, library, nox
 from swirlforge.runtime import device as device_module
 from swirlforge.runtime.choose import open_device
 
@@ -34,6 +34,8 @@ class FakeDriver:
 
     def __init__(self, monkeypatch):
         self.calls, self._thread, self._handles, self._pinned = [], threading.local(), count(1 << 40, 1 << 30), []
+        self.short = []
+        """Calls that find no memory, once for each mention."""
         for name in dir(cu):
             if name.startswith("cu") and name[2].isupper():
                 monkeypatch.setattr(cu, name, lambda *arguments, name=name: self._call(name, *arguments))
@@ -50,6 +52,9 @@ class FakeDriver:
         self.calls.append(name)
         done = cu.CUresult.CUDA_SUCCESS
         assert name in {*ANSWERS, "cuDeviceGet", "cuCtxGetCurrent", "cuCtxSetCurrent"} or self.context == OURS, name
+        if name in self.short:
+            self.short.remove(name)
+            return cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY, None
         match name:
             case "cuDeviceGet":
                 return done, arguments[0]
@@ -107,6 +112,26 @@ def test_lent_memory_is_reused_only_after_the_borrower_s_work(driver):
     del capsule
     assert columns.field(np.arange(8), device=device).view.address == address
     assert driver.calls.count("cuCtxSynchronize") == 1
+
+
+@pytest.mark.parametrize(
+    ("call", "place"), [("cuModuleLoadData", "GPU"), ("cuLaunchKernelEx", "GPU"), ("cuMemHostAlloc", "host")]
+)
+def test_the_driver_s_own_shortage_is_out_of_memory(driver, call, place):
+    job, driver.short = job_of("fib"), [call] * 9
+    with pytest.raises(OutOfMemoryError, match=f"the {place} is out of memory") as caught:
+        Prover(job.key, "cuda:1", "tape").prove(job.traces)
+    assert caught.value.needed > caught.value.available
+    assert place == "host" or caught.value.available == 1 << 36
+
+
+def test_a_proof_is_tried_again_once_the_driver_has_its_memory_back(driver):
+    job = job_of("fib")
+    prover = Prover(job.key, "cuda:1", "tape")
+    loaded = prover.load(job.traces)
+    driver.short = ["cuLaunchKernelEx"]
+    assert len(prover.prove(loaded)) == VECTORS["fib"].proof.stat().st_size
+    assert not driver.short and "cuMemPoolTrimTo" in driver.calls
 
 
 def test_a_forked_process_is_told_why_it_has_no_gpu(driver, monkeypatch):

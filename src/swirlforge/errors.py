@@ -26,7 +26,11 @@ class DeviceError(SwirlforgeError):
 
 
 class OutOfMemoryError(DeviceError):
-    """The work needs more bytes than the device, the host or the limit has. Both figures include what is in use."""
+    """The work needs more bytes than the device, the host or the limit has.
+
+    For a device's buffers both figures include what is in use. For other memory they count from the present use, and
+    `needed` may be only a lower bound.
+    """
 
     def __init__(self, message: str, needed: int, available: int) -> None:
         super().__init__(message, needed, available)
@@ -34,6 +38,9 @@ class OutOfMemoryError(DeviceError):
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+    def about(self, subject: object) -> "OutOfMemoryError":
+        return OutOfMemoryError(f"{subject}: {self}", self.needed, self.available)
 
 
 class WrongTraceError(SwirlforgeError):

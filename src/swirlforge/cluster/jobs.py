@@ -47,7 +47,7 @@ class JobWorker:
             except (InvalidJobError, WrongTraceError) as error:
                 raise type(error)(f"{folder}: {error}") from None
             except OutOfMemoryError as error:
-                raise OutOfMemoryError(f"{folder}: {error}", error.needed, error.available) from None
+                raise error.about(folder) from None
 
 
 def prove_jobs(

@@ -8,7 +8,7 @@ from math import prod
 from os import PathLike
 from pathlib import Path
 
-from swirlforge.errors import InvalidJobError, InvalidKeyError
+from swirlforge.errors import InvalidJobError, InvalidKeyError, OutOfMemoryError
 from swirlforge.protocol import limits, npy
 from swirlforge.protocol.hashing import Hash
 from swirlforge.protocol.job_files import ARCHIVE, ARRAY_NAME, KEY, METADATA, NAMES, files_in, is_trace_file
@@ -17,6 +17,7 @@ from swirlforge.protocol.key_codec import load_key
 from swirlforge.protocol.metadata import KeyMetadata
 from swirlforge.protocol.metadata_codec import decode_metadata
 from swirlforge.protocol.trace import Integers, Trace, check_traces
+from swirlforge.runtime.host_memory import available_host_bytes, host_shortage
 from swirlforge.text import printable
 
 _NOT_A_TRACE = "transcript.npy"
@@ -90,8 +91,8 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InvalidJobError(f"cannot read {path}: {error.strerror or error}") from None
-    except MemoryError:
-        raise InvalidJobError(f"cannot read {path}: it does not fit in memory") from None
+    except MemoryError as error:
+        raise host_shortage(error).about(f"cannot read {path}") from None
     except npy.DAMAGE as error:
         raise InvalidJobError(f"{path} is truncated, damaged or in another format: {printable(str(error))}") from None
 
@@ -117,14 +118,12 @@ def _read_archive(path: Path, key: Key, names: tuple[str, ...]) -> Job:
 
 
 def _check_room(path: Path, size: int) -> None:
-    # Imported late, as a verifier has no use for it.
-    import psutil
-
-    if size > (available := psutil.virtual_memory().available):
-        raise InvalidJobError(
+    if size > (available := available_host_bytes()):
+        message = (
             f"{path} holds {size:,} bytes of arrays, and {available:,} bytes of memory are available. "
             "Loose .npy files are mapped instead of read"
         )
+        raise OutOfMemoryError(message, size, available)
 
 
 def _needed(key: Key, names: Sequence[str], arrays: _Arrays) -> _Arrays:

@@ -67,7 +67,7 @@ class CudaDevice(Device):
         self._returned: deque[object] = deque()
         """Lent memory that its borrower has dropped, but may still be reading on a stream of its own."""
         self._host_memory, self._staging = PinnedArena(resources), PinnedArena(resources)
-        self._mirrors: list[int] = []
+        self._mirrors: dict[int, int] = {}
         """For each page of the staging arena, its copy on the device."""
         self._unsent: dict[int, tuple[int, int, int]] = {}
         """By page: the host address, start and end of tables that the next launch must find on the device."""
@@ -194,8 +194,8 @@ class CudaDevice(Device):
 
     def _stage(self, words: NDArray[np.uint32]) -> int:
         page, number, start = self._staging.take(words.size)
-        if number == len(self._mirrors):
-            self._mirrors.append(int(self._resources.own(cu.cuMemAlloc(page.array.nbytes), cu.cuMemFree)))
+        if number not in self._mirrors:
+            self._mirrors[number] = int(self._resources.own(cu.cuMemAlloc(page.array.nbytes), cu.cuMemFree))
         page.array[start : start + words.size] = words
         first = self._unsent[number][1] if number in self._unsent else start
         self._unsent[number] = page.address, first, start + words.size

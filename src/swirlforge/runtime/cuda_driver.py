@@ -8,16 +8,27 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
-from swirlforge.errors import DeviceError
+from swirlforge.errors import DeviceError, OutOfMemoryError
 
 _OLDEST_DRIVER = 13000
 
 
 def check(result: tuple[Any, ...]) -> Any:
     """The value of a driver call."""
-    if result[0]:
-        raise DeviceError(f"the GPU failed: {cu.cuGetErrorString(result[0])[1].decode()} ({result[0].name})")
-    return result[-1]
+    if not result[0]:
+        return result[-1]
+    if result[0] == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+        raise _driver_shortage()
+    raise DeviceError(f"the GPU failed: {cu.cuGetErrorString(result[0])[1].decode()} ({result[0].name})")
+
+
+def _driver_shortage() -> OutOfMemoryError:
+    """For a context, a kernel's code or its local memory. The driver never says how much it wanted."""
+    status, free, _ = cu.cuMemGetInfo()
+    if status:
+        return OutOfMemoryError("the GPU is out of memory: its driver has no room to start", 1, 0)
+    message = f"the GPU is out of memory: its driver needs more than the {free:,} bytes that are free"
+    return OutOfMemoryError(message, free + 1, free)
 
 
 def driver_version() -> int:

@@ -9,8 +9,10 @@ import numpy as np
 from cuda.bindings import driver as cu
 from numpy.typing import NDArray
 
+from swirlforge.errors import OutOfMemoryError
 from swirlforge.runtime.cuda_driver import Resources, check
 from swirlforge.runtime.device import GPU_SMALL_BITS, HostBuffer, words_at
+from swirlforge.runtime.host_memory import available_host_bytes
 
 _PAGE_WORDS = 1 << 20
 _DRIVER_BYTES = 1 << 27
@@ -73,7 +75,11 @@ class Pool:
 
 def _pinned(resources: Resources, words: int) -> HostBuffer:
     # With unified addressing, kernels reach mapped memory at its host address.
-    address = resources.own(cu.cuMemHostAlloc(4 * words, cu.CU_MEMHOSTALLOC_DEVICEMAP), cu.cuMemFreeHost)
+    result = cu.cuMemHostAlloc(size := 4 * words, cu.CU_MEMHOSTALLOC_DEVICEMAP)
+    if result[0] == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+        message = f"the host is out of memory: the GPU's driver cannot lock {size:,} more bytes of it"
+        raise OutOfMemoryError(message, size, min(available_host_bytes(), size - 1))
+    address = resources.own(result, cu.cuMemFreeHost)
     return HostBuffer(words_at(address, words), address)
 
 

@@ -8,7 +8,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import accumulate, chain
-from math import prod
 from types import SimpleNamespace
 from typing import Any, NamedTuple, SupportsIndex, TypeVar
 
@@ -19,7 +18,7 @@ from swirlforge.compiler.kernel import Kernel
 from swirlforge.compiler.target import Target
 from swirlforge.errors import DeviceError, OutOfMemoryError
 from swirlforge.runtime.cache import Request, compile_all
-from swirlforge.runtime.host_memory import available_host_bytes
+from swirlforge.runtime.host_memory import host_shortage
 
 GPU_SCRATCH_WORDS = 1 << 28
 MOST_ITEMS = 1 << 31
@@ -154,15 +153,6 @@ class Span(NamedTuple):
     end: Any
 
 
-def _host_shortage(error: MemoryError) -> OutOfMemoryError:
-    """For memory that is no buffer. Only NumPy says how much it wanted."""
-    available = available_host_bytes()
-    wanted = prod(error.shape) * error.dtype.itemsize if hasattr(error, "shape") and hasattr(error, "dtype") else 0
-    needed = max(wanted, available + 1)
-    message = f"the host is out of memory: at least {needed:,} more bytes are needed, and {available:,} are available"
-    return OutOfMemoryError(message, needed, available)
-
-
 class Device(ABC):
     name: str
     target: Target
@@ -200,7 +190,7 @@ class Device(ABC):
                 with freeing_on_error():
                     yield
             except MemoryError as error:
-                raise _host_shortage(error) from None
+                raise host_shortage(error) from None
             finally:
                 self.limit = outer
                 self.wait()

@@ -3,9 +3,12 @@
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from math import prod
 from pathlib import Path
 
 import psutil
+
+from swirlforge.errors import OutOfMemoryError
 
 _INTERPRETER_BYTES = 32 << 20
 """Left for what is not a buffer: Python's objects, the kernels' code and the threads' stacks."""
@@ -21,6 +24,15 @@ def available_host_bytes() -> int:
     rooms = [psutil.virtual_memory().available, *cgroup_rooms(Path("/"))]
     rooms += [limit - getattr(psutil.Process().memory_info(), use) for use, limit in address_space_limits().items()]
     return max(int(min(rooms)) - _INTERPRETER_BYTES, 0)
+
+
+def host_shortage(error: MemoryError) -> OutOfMemoryError:
+    """For memory that is no buffer. Only NumPy says how much it wanted."""
+    available = available_host_bytes()
+    wanted = prod(error.shape) * error.dtype.itemsize if hasattr(error, "shape") and hasattr(error, "dtype") else 0
+    needed = max(wanted, available + 1)
+    message = f"the host is out of memory: at least {needed:,} more bytes are needed, and {available:,} are available"
+    return OutOfMemoryError(message, needed, available)
 
 
 def cgroup_rooms(root: Path) -> Iterator[int]:
