@@ -6,7 +6,7 @@ mod write;
 use std::path::{Path, PathBuf};
 
 pub use read::{Job, Trace};
-pub use write::{write_key, write_traces};
+pub use write::{write_job, write_key};
 
 fn array_path(dir: &Path, air: usize, part: &str) -> PathBuf {
     dir.join(format!("{air}.{part}.npy"))

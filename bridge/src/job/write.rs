@@ -1,7 +1,7 @@
 //! From OpenVM's proving key and context to a job folder.
 use std::{fs, path::Path};
 
-use eyre::{ensure, Result, WrapErr};
+use eyre::{ensure, OptionExt, Result, WrapErr};
 use openvm_cpu_backend::CpuBackend;
 use openvm_stark_backend::{
     keygen::types::MultiStarkProvingKey,
@@ -17,9 +17,35 @@ type AirTrace<C> = (usize, AirProvingContext<CpuBackend<C>>);
 
 /// Makes the folder, with all that depends on the key alone.
 pub fn write_key<C: Config>(dir: &Path, pk: &MultiStarkProvingKey<C>) -> Result<()> {
+    all_at_once(dir, |draft| add_key(draft, pk))
+}
+
+/// Makes the folder, with the key, the traces, and a summary of them in `shape.json`.
+pub fn write_job<C: Config>(
+    dir: &Path,
+    pk: &MultiStarkProvingKey<C>,
+    ctx: &ProvingContext<CpuBackend<C>>,
+) -> Result<()> {
+    all_at_once(dir, |draft| add_key(draft, pk).and_then(|()| add_traces(draft, pk, ctx)))
+}
+
+/// Half a job would look like one with fewer traces, so the folder gets its name only when it is complete.
+fn all_at_once(dir: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     // A trace left over from another job would count as present.
     ensure!(!dir.exists(), "{} already exists", dir.display());
-    fs::create_dir_all(dir).wrap_err_with(|| format!("cannot make {}", dir.display()))?;
+    let name = dir.file_name().ok_or_eyre("the folder has no name")?;
+    let draft = dir.with_file_name(format!(".swirlforge-draft-{}", name.to_string_lossy()));
+    // A process that was killed leaves its draft.
+    let _ = fs::remove_dir_all(&draft);
+    let attempt = || -> Result<()> {
+        fs::create_dir_all(&draft)?;
+        fill(&draft)?;
+        Ok(fs::rename(&draft, dir)?)
+    };
+    attempt().inspect_err(|_| drop(fs::remove_dir_all(&draft))).wrap_err(format!("cannot write {}", dir.display()))
+}
+
+fn add_key<C: Config>(dir: &Path, pk: &MultiStarkProvingKey<C>) -> Result<()> {
     fs::write(dir.join("key.vk"), postcard::to_allocvec(&pk.get_vk())?)?;
     let names: Vec<_> = pk.per_air.iter().map(|air| &air.air_name).collect();
     fs::write(dir.join("names.json"), serde_json::to_vec(&names)?)?;
@@ -31,12 +57,7 @@ pub fn write_key<C: Config>(dir: &Path, pk: &MultiStarkProvingKey<C>) -> Result<
     Ok(())
 }
 
-/// Adds the traces, and a summary of them in `shape.json`, to a folder made by [`write_key`].
-pub fn write_traces<C: Config>(
-    dir: &Path,
-    pk: &MultiStarkProvingKey<C>,
-    ctx: &ProvingContext<CpuBackend<C>>,
-) -> Result<()> {
+fn add_traces<C: Config>(dir: &Path, pk: &MultiStarkProvingKey<C>, ctx: &ProvingContext<CpuBackend<C>>) -> Result<()> {
     let present: Vec<_> = ctx.per_trace.iter().filter(|(_, trace)| !trace.common_main.values.is_empty()).collect();
     present.par_iter().try_for_each(|(air, trace)| {
         npy::write_matrix(&array_path(dir, *air, "common"), &trace.common_main)?;

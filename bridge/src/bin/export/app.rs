@@ -72,9 +72,7 @@ pub fn export(out: &Path, guest: &Guest, cut: &Cut) -> Result<()> {
         let run = vm.execute_preflight(&mut interpreter, state, Some(segment.num_insns), &segment.trace_heights)?;
         state = run.to_state;
         let ctx = vm.generate_proving_ctx(run.system_records, run.record_arenas)?;
-        let dir = out.join(i.to_string());
-        job::write_key(&dir, &pk)?;
-        job::write_traces(&dir, &pk, &ctx)?;
+        job::write_job(&out.join(i.to_string()), &pk, &ctx)?;
     }
     Ok(())
 }

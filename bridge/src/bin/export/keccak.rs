@@ -38,10 +38,9 @@ pub fn export(out: &Path, log_rows: usize, log_height: usize) -> Result<()> {
     let engine = app_engine(log_height)?;
     ensure!((MIN_LOG_ROWS..=log_height).contains(&log_rows), "--log-rows must be from {MIN_LOG_ROWS} to {log_height}");
     let (pk, _) = engine.keygen(&[Arc::new(Keccak)]);
-    job::write_key(out, &pk)?;
     // Multiples of the golden ratio: the same on every run, with about half the bits set.
     let lane = |n: usize| (n as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let states = (0..(1 << log_rows) / NUM_ROUNDS).map(|i| std::array::from_fn(|j| lane(25 * i + j)));
     let trace = generate_trace_rows::<F>(states.collect(), 0);
-    job::write_traces(out, &pk, &ProvingContext::new(vec![(0, AirProvingContext::simple_no_pis(trace))]))
+    job::write_job(out, &pk, &ProvingContext::new(vec![(0, AirProvingContext::simple_no_pis(trace))]))
 }

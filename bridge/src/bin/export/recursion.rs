@@ -46,9 +46,8 @@ fn export<const N: usize>(
 
     let prover = InnerCpuProver::<N>::new::<Engine>(key, params, false, None);
     let pk = prover.get_pk();
-    job::write_key(out, &pk)?;
     if children.is_empty() {
-        return Ok(());
+        return job::write_key(out, &pk);
     }
-    job::write_traces(out, &pk, &prover.generate_proving_ctx(&children, kind, ProofsType::Vm, None, &()))
+    job::write_job(out, &pk, &prover.generate_proving_ctx(&children, kind, ProofsType::Vm, None, &()))
 }

@@ -44,6 +44,5 @@ pub fn export(out: &Path, path: &Path) -> Result<()> {
     let (params, count) = (root_params_with_100_bits_security(), public.public_values.len());
     let root = RootCpuProver::new::<RootEngine>(recursive.get_vk(), commitment, params, memory, count, None, None);
     let traces = root.generate_proving_ctx_no_def(proof, &public, &()).ok_or_eyre("the root's traces do not fit")?;
-    job::write_key(out, &root.get_pk())?;
-    job::write_traces(out, &root.get_pk(), &traces)
+    job::write_job(out, &root.get_pk(), &traces)
 }
