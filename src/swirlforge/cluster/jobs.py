@@ -1,7 +1,6 @@
 """Proving many job folders. The worker that proves a job reads it, so only paths and proofs travel."""
 
 import os
-import threading
 from collections.abc import Generator, Sequence
 from concurrent.futures import as_completed
 from functools import partial
@@ -29,13 +28,13 @@ class JobProof(NamedTuple):
 
 class JobWorker:
     def __init__(self, device: Device, tier: Tier, memory: Memory, memory_limit: int | None) -> None:
+        self._device = device
         self._open = partial(Prover, device=device, tier=tier, memory=memory, memory_limit=memory_limit)
         self._provers: dict[object, Prover] = {}
-        self._device_turn = threading.Lock()
 
     def prove(self, folder: Path) -> tuple[bytes, float]:
         job = load_job(folder)
-        with self._device_turn:
+        with self._device.turn():
             if (prover := self._provers.get(job.key.pre_hash)) is None:
                 prover = self._provers[job.key.pre_hash] = self._open(job.key, names=job.names)
             start = perf_counter()

@@ -107,6 +107,10 @@ def open_queries(
             siblings.advance(query * depth, DIGEST_WORDS)[item] = tree[sibling * DIGEST_WORDS + word]
 
 
+def opening_workers(queries: int, columns: int) -> int:
+    return queries * (-(-columns // COLUMNS_PER_WORKER) + 1)
+
+
 @dataclass(frozen=True)
 class Tree:
     encoder: Encoder
@@ -152,6 +156,6 @@ class Merkle:
         log_height = tree.encoder.log_length
         depth = log_height + tree.encoder.log_blowup - self._k
         for cells, columns, numbers in tree.codeword:
-            workers = queries * (-(-columns // COLUMNS_PER_WORKER) + 1)
+            workers = opening_workers(queries, columns)
             sizes = columns, log_height, depth, self._k, numbers.start, len(numbers)
             self._open(workers, rows, siblings, samples, cells, tree.nodes, *sizes)

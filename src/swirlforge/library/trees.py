@@ -63,7 +63,7 @@ class MerkleTree:
         shapes = (len(numbers), 1 << self.k, self.width), (len(numbers), self.depth, DIGEST_WORDS)
         with machine.device.turn():
             buffers = [machine.device.empty(int(np.prod(shape))) for shape in shapes]
-            workers = len(numbers) * (-(-self.width // merkle.COLUMNS_PER_WORKER) + 1)
+            workers = merkle.opening_workers(len(numbers), self.width)
             sources = machine.device.upload(to_montgomery(numbers)), self._cells, self._nodes
             sizes = self.width, self.depth + self.k, self.depth, self.k, 0, 1
             machine.device.kernel(merkle.open_queries)(workers, *buffers, *sources, *sizes)

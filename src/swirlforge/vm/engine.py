@@ -51,14 +51,13 @@ class Engine:
         self.device, self._open = device, partial(Prover, device=device, tier=tier, memory_limit=memory_limit)
         self.capacity = device.available_bytes()
         self._provers: dict[str, Prover] = {}
-        self._turn = threading.Lock()
 
     def __contains__(self, key_name: str) -> bool:
         return key_name in self._provers
 
     def add_key(self, key: KeyFile) -> float:
         """Gives the seconds that it took, once it had its turn."""
-        with self._turn:
+        with self.device.turn():
             start = perf_counter()
             if key["name"] not in self:
                 prover = self._open(decode_key(key["content"]), names=key["air_names"])
@@ -70,7 +69,7 @@ class Engine:
         """The device has finished with the traces when it returns."""
         traces = {trace["air"]: _borrow(trace) for trace in lent}
         trace_bytes = sum(4 * trace["common"]["height"] * trace["common"]["width"] for trace in lent)
-        with self._turn:
+        with self.device.turn():
             start = perf_counter()
             try:
                 return Proved(self._provers[key_name].prove(traces), perf_counter() - start)
