@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from swirlforge import encode_key, load_key
 from swirlforge.protocol import limits
 from swirlforge.protocol.key import Interaction
-from swirlforge.protocol.nodes import Op, Operation
+from swirlforge.protocol.nodes import Entry, Op, Operation, Variable
 
 _FIB = Path(__file__).parent.parent / "tests" / "vectors" / "fib"
 _SPARSE_BYTES = 100 * 10**9
@@ -31,6 +31,17 @@ def _oversized_keys() -> Iterator[tuple[str, bytes]]:
         "nodes, constraints and interactions": nodes | interactions | constraints,
     }.items():
         yield f"{name} at their limits, then more", encode_key(replace(key, airs=(replace(blank, **fields), small)))
+    share = limits.AIRS.most
+    spread = replace(
+        small,
+        nodes=[Operation(Op.ADD, 1, 300, 1)] * (limits.NODES.most // share),
+        unused=[Variable(Entry.MAIN, 0, 0, 0)] * (limits.UNUSED_VARIABLES.most // share),
+        **{name: items[: len(items) // share] for name, items in (interactions | constraints).items()},
+    )
+    yield (
+        "all lists and AIRs at their limits, then more",
+        encode_key(replace(key, airs=(spread,) * (share - 1) + (replace(spread, unused=[*spread.unused] * 2),))),
+    )
     yield "a trillion columns", encode_key(replace(key, airs=(replace(small, common_width=10**12),)))
 
 

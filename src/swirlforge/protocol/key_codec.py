@@ -1,11 +1,12 @@
 """A verifying key's bytes (docs/protocol.md, section 3). Each reader stands beside the writer that it undoes."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 
 import numpy as np
+from numpy.typing import NDArray
 
 from swirlforge.errors import InvalidKeyError
 from swirlforge.protocol import limits
@@ -30,9 +31,11 @@ from swirlforge.protocol.node_codec import (
     write_variable,
 )
 from swirlforge.protocol.proof import CODEC_VERSION
-from swirlforge.protocol.varints import VarintReader, encode_varints
+from swirlforge.protocol.varints import RUN, VarintReader, encode_varints
 
 _BN254_RADIX = 2**256
+_BESIDE_MESSAGE = 4
+"""An interaction's other integers: the message's length, the count, the bus and the weight."""
 
 
 def load_key(path: str | PathLike[str], hasher: Hash | None = None) -> Key:
@@ -116,12 +119,12 @@ def _recognise(data: bytes, hasher: Hash | None) -> Key:
 
 def _read_key(reader: VarintReader, hash: HashName) -> tuple[Key, int]:
     params = _read_params(reader)
-    airs = tuple(_read_air(reader, hash) for _ in range(reader.count(limits.AIRS)))
+    airs = [_read_air(reader, hash) for _ in range(reader.count(limits.AIRS))]
     height_constraints = tuple(_read_height_constraint(reader) for _ in range(reader.count(limits.HEIGHT_CONSTRAINTS)))
     body_size = reader.bytes_read
-    key = Key(params, airs, height_constraints, _read_digest(reader, hash), hash=hash)
+    digest = _read_digest(reader, hash)
     reader.finish()
-    return key, body_size
+    return Key(params, tuple(make() for make in airs), height_constraints, digest, hash=hash), body_size
 
 
 def _read_height_constraint(reader: VarintReader) -> HeightConstraint:
@@ -178,7 +181,8 @@ def _write_proximity(proximity: Proximity) -> Iterator[int]:
         yield proximity.list_start_round
 
 
-def _read_air(reader: VarintReader, hash: HashName) -> Air:
+def _read_air(reader: VarintReader, hash: HashName) -> Callable[[], Air]:
+    """Its lists stay arrays until the whole key is known to be within the limits, since objects cost far more."""
     preprocessed = _read_preprocessed(reader, hash)
     cached_widths = _read_short_list(reader, limits.CACHED_PARTS)
     common_width = reader.number()
@@ -186,19 +190,19 @@ def _read_air(reader: VarintReader, hash: HashName) -> Air:
     num_public_values = reader.count(limits.PUBLIC_VALUES)
     need_rot = reader.flag()
     nodes = read_nodes(reader)
-    constraints = reader.take(reader.count(limits.CONSTRAINTS))
-    interactions = tuple(_read_interaction(reader) for _ in range(reader.count(limits.INTERACTIONS)))
+    constraints = reader.array(reader.count(limits.CONSTRAINTS))
+    interactions = list(_read_interaction_runs(reader))
     max_degree, is_required = reader.byte(), reader.flag()
     unused = read_variables(reader)
-    return Air(
+    return lambda: Air(
         preprocessed=preprocessed,
         cached_widths=cached_widths,
         common_width=common_width,
         num_public_values=num_public_values,
         need_rot=need_rot,
         nodes=nodes,
-        constraints=constraints,
-        interactions=interactions,
+        constraints=tuple(constraints.tolist()),
+        interactions=tuple(each for run in interactions for each in _interactions_in(run.tolist())),
         max_degree=max_degree,
         is_required=is_required,
         unused=unused,
@@ -234,10 +238,26 @@ def _encode_preprocessed(part: Preprocessed | None, hash: HashName) -> bytes:
     return encode_varints([1]) + _encode_digest(part.commitment, hash) + sizes
 
 
-def _read_interaction(reader: VarintReader) -> Interaction:
-    message = reader.take(reader.count(limits.MESSAGE_FIELDS))
-    count, bus, count_weight = reader.number(), reader.number(), reader.number()
-    return Interaction(message, count, _narrow(bus, 16, "a bus"), _narrow(count_weight, 32, "a count weight"))
+def _read_interaction_runs(reader: VarintReader) -> Iterator[NDArray[np.uint64]]:
+    """A count, and then that many interactions. Each run holds the integers of whole ones."""
+    left = reader.count(limits.INTERACTIONS)
+    while left:
+        integers, end, found = reader.ahead(min(RUN, 4 * _BESIDE_MESSAGE * left)).tolist(), 0, 0
+        if not integers:
+            reader.skip(1)  # It raises the cause.
+        while found < left and end < len(integers):
+            end, found = end + integers[end] + _BESIDE_MESSAGE, found + 1
+        reader.charge(end - _BESIDE_MESSAGE * found, limits.MESSAGE_FIELDS)
+        yield reader.array(end)
+        left -= found
+
+
+def _interactions_in(run: list[int]) -> Iterator[Interaction]:
+    end = 0
+    while (start := end) < len(run):
+        end += run[start] + _BESIDE_MESSAGE
+        *message, count, bus, weight = run[start + 1 : end]
+        yield Interaction(tuple(message), count, _narrow(bus, 16, "a bus"), _narrow(weight, 32, "a count weight"))
 
 
 def _write_interaction(interaction: Interaction) -> Sequence[int]:
@@ -246,7 +266,7 @@ def _write_interaction(interaction: Interaction) -> Sequence[int]:
 
 def _read_digest(reader: VarintReader, hash: HashName) -> Digest:
     if hash == "babybear":
-        return tuple(read_fields(np.array(reader.take(DIGEST_WORDS), np.uint64)).tolist())
+        return tuple(read_fields(reader.array(DIGEST_WORDS)).tolist())
     if (size := reader.number()) != DIGEST_BYTES:
         raise InvalidKeyError(f"it holds a BN254 digest of {size} bytes, not {DIGEST_BYTES}")
     stored = reader.raw_number(DIGEST_BYTES, BN254_MODULUS)

@@ -69,11 +69,17 @@ class VarintReader:
         return bool(value)
 
     def take(self, count: int) -> tuple[int, ...]:
-        values: list[int] = []
-        while (left := count - len(values)) > _FEW:
-            values += self.ahead(min(left, RUN)).tolist()
-            self.skip(min(left, RUN))
-        return (*values, *[self.number() for _ in range(left)])
+        return tuple(self.array(count).tolist())
+
+    def array(self, count: int) -> NDArray[np.uint64]:
+        if count <= _FEW:
+            return np.array([self.number() for _ in range(count)], np.uint64)
+        values = np.empty(count, np.uint64)
+        for first in range(0, count, RUN):
+            found = self.ahead(size := min(count - first, RUN))
+            self.skip(size)
+            values[first : first + size] = found
+        return values
 
     def ahead(self, count: int) -> NDArray[np.uint64]:
         """The next integers, up to the end or the first malformed one. They stay unread."""
