@@ -24,6 +24,7 @@ from swirlforge import (
     InvalidJobError,
     InvalidKeyError,
     InvalidParamsError,
+    OutOfMemoryError,
     Prover,
     Trace,
     check,
@@ -160,6 +161,11 @@ def test_huge_and_endless_proofs(tmp_path, capsys):
         assert "longer than any proof for this key" in capsys.readouterr().err
 
 
+def test_a_long_key_as_the_proof_is_called_a_key(tmp_path, capsys):
+    assert main(["verify", str(FIB.key), sparse(tmp_path / "proof", FIB.key.read_bytes())]) == 1
+    assert "not a proof: it looks like a key" in capsys.readouterr().err
+
+
 @quick
 @given(st.sampled_from(["mixture", "many-airs", "preprocessed-cached", "bn254-1"]), st.integers(4, 40), st.data())
 def test_no_proof_is_longer_than_its_keys_bound(name, w_stack, data):
@@ -238,6 +244,14 @@ def test_arrays_are_measured_before_they_are_read(folder, cause, is_archive):
             (folder / f"{name}.npy").write_bytes(data)
     with allocating_at_most(2), pytest.raises(InvalidJobError, match=cause):
         load_job(folder)
+
+
+def test_an_archive_must_fit_the_container(folder, monkeypatch):
+    np.savez_compressed(folder / "traces.npz", **{"0.common": np.zeros((4, 2), "u4"), "0.public": np.zeros(3, "u4")})
+    monkeypatch.setattr("swirlforge.runtime.host_memory.cgroup_rooms", lambda _: [0])
+    with pytest.raises(OutOfMemoryError, match="holds 44 bytes of arrays") as caught:
+        load_job(folder)
+    assert (caught.value.needed, caught.value.available) == (44, 0)
 
 
 def test_an_absent_airs_arrays_are_not_inflated(folder):

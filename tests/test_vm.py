@@ -3,14 +3,17 @@
 import json
 import os
 import shutil
+import struct
 import subprocess
 import sys
 import sysconfig
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from vectors_index import VECTORS
 
 from benchmarks.guests.assembler import assemble
 from swirlforge import ProofRejectedError
@@ -94,6 +97,48 @@ def test_a_changed_proof_and_another_program_are_rejected(proved):
             TALLY.verify(bad)
     with pytest.raises(ProofRejectedError, match="exe commit mismatch"):
         replace(TALLY, program=assemble("terminate zero, zero, 0")).verify(file)
+
+
+@pytest.mark.parametrize(
+    "file",
+    [b'{"proof": 1}', b'{"proof": "0"}', b'{"proof": "00', b'{"a": ' + b"[" * 10**5, b'{"' + bytes(1 << 24)],
+    ids=len,
+)
+def test_a_damaged_stark_file_is_rejected_before_any_key_is_made(file):
+    with pytest.raises(ProofRejectedError, match="STARK proof is"):
+        TALLY.verify(file)
+
+
+def test_billions_of_empty_rows_never_reach_openvms_decoder():
+    key, guest = VECTORS["fib"].key.read_bytes(), replace(TALLY)
+    # The recursion's own key takes minutes to make.
+    vars(guest)["stages"] = SimpleNamespace(key=lambda _: {"content": key}, verify=lambda *_: pytest.fail("it did"))
+    # One absent AIR, no public values, GKR or terms, and then 2^32 - 1 rounds of no coefficients.
+    proof = VECTORS["fib"].proof.read_bytes()[:36] + struct.pack("<IB", 1, 0) + bytes(36) + b"\xff" * 4 + bytes(4)
+    with pytest.raises(ProofRejectedError):
+        guest.verify(json.dumps({"proof": proof.hex()}).encode())
+
+
+@pytest.mark.parametrize("role", ["program", "config", "input", "proof"])
+def test_a_huge_file_is_refused_unread(role, elf, tmp_path, capsys):
+    (huge := tmp_path / "huge").touch()
+    os.truncate(huge, 10**11)
+    words = {
+        "program": ["verify", huge, elf],
+        "config": ["verify", elf, elf, "--config", huge],
+        "input": ["prove", elf, "--input", huge, "-o", tmp_path / "out"],
+        "proof": ["verify", elf, huge],
+    }
+    status, _, remarks = swirlforge(capsys, "vm", *words[role])
+    assert status == (1 if role == "proof" else 2)
+    assert f"{huge} has more than the limit" in remarks
+
+
+def test_the_command_honours_a_memory_limit(elf, tmp_path, capsys):
+    options = ["--config", CONFIG, "--app", "--device", "cpu", "--memory-limit", "1MB", *INPUT_OPTIONS]
+    status, _, remarks = swirlforge(capsys, "vm", "prove", elf, "-o", tmp_path / "out", *options)
+    assert status == 2 and "the memory limit is too low" in remarks
+    assert list(tmp_path.iterdir()) == [elf]
 
 
 def test_the_command_resumes_from_the_sound_parts(proved, elf, tmp_path, capsys):

@@ -2,7 +2,7 @@
 use std::sync::{mpsc::Receiver, mpsc::RecvTimeoutError, Arc, Mutex};
 use std::time::Duration;
 
-use eyre::{ensure, OptionExt, Result};
+use eyre::{ensure, eyre, OptionExt, Result};
 use openvm_circuit::arch::ContinuationVmProof;
 use openvm_continuations::CommitBytes;
 use openvm_sdk::{types::VerificationBaselineJson, StdIn};
@@ -166,7 +166,10 @@ impl Prover {
             true => self.0.verify_stark(files::read_stark_file(file)?),
             false => self.0.verify_app(files::read_app_file(file)?),
         };
-        let values = py.detach(|| catching(judge)).map_err(|error| ProofRejectedError::new_err(one_line(error)))?;
+        // A panic's text speaks of OpenVM's code, and not of the proof.
+        let verdict = py.detach(|| catching(|| Ok(judge())));
+        let verdict = verdict.unwrap_or_else(|_| Err(eyre!("it is so malformed that OpenVM's verifier gives up")));
+        let values = verdict.map_err(|error| ProofRejectedError::new_err(one_line(error)))?;
         Ok(values.iter().map(F::as_canonical_u32).collect())
     }
 }

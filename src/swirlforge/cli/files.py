@@ -14,8 +14,9 @@ from swirlforge.protocol.job_files import KEY
 from swirlforge.protocol.key import Key, air_names
 from swirlforge.protocol.key_codec import load_key
 from swirlforge.protocol.proof_bound import most_proof_bytes
+from swirlforge.protocol.proof_codec import looks_like_key
+from swirlforge.reading import read_at_most
 
-_PIECE_BYTES = 1 << 24
 _DESCRIPTOR_FOLDERS = (Path("/dev/fd"), Path("/proc/self/fd"))
 
 
@@ -33,13 +34,13 @@ def read_named_key(path: Path) -> tuple[Key, tuple[str, ...]]:
 
 
 def read_proof(path: Path, key: Key) -> bytes:
-    """The file may be huge, or have no end."""
-    most, pieces = most_proof_bytes(key), list[bytes]()
+    most = most_proof_bytes(key)
     with explaining(f"read the proof {path}"), path.open("rb") as file:
-        while max(os.fstat(file.fileno()).st_size, sum(map(len, pieces))) <= most:
-            if not (piece := file.read(min(most + 1, _PIECE_BYTES))):
-                return b"".join(pieces)
-            pieces.append(piece)
+        start = file.peek()
+        if (proof := read_at_most(file, most)) is not None:
+            return proof
+    if looks_like_key(start):
+        raise ProofRejectedError("not a proof: it looks like a key")
     raise ProofRejectedError(f"it is longer than any proof for this key, which has at most {most:,} bytes")
 
 

@@ -10,12 +10,14 @@ from typing import Any
 
 from tqdm import tqdm
 
-from swirlforge import Tier
+from swirlforge import ProofRejectedError, SwirlforgeError, Tier
 from swirlforge.cli.errors import UsageError, explaining
 from swirlforge.cli.files import check_writable, is_stream, write_whole
 from swirlforge.cli.report import counted, duration
 from swirlforge.cli.terminal import note, progress, say
 from swirlforge.cluster.store import Store
+from swirlforge.protocol import limits
+from swirlforge.reading import read_within
 from swirlforge.vm import Guest, GuestProver
 from swirlforge.vm.guest import DEFAULT_CONFIG
 from swirlforge.vm.inputs import read_inputs
@@ -81,7 +83,7 @@ def _prove(
 
 
 def _verify(program: Path, config: Path | None, proof_path: Path) -> None:
-    guest, file = _read_guest(program, config), _read(proof_path)
+    guest, file = _read_guest(program, config), _read(proof_path, limits.APP_PROOF_BYTES, ProofRejectedError)
     with progress("making keys and verifying"):
         verified = guest.verify(file)
     say(
@@ -91,17 +93,17 @@ def _verify(program: Path, config: Path | None, proof_path: Path) -> None:
     )
 
 
-def _read(path: Path) -> bytes:
+def _read(path: Path, limit: limits.Limit, error: type[SwirlforgeError] = UsageError) -> bytes:
     with explaining(f"read {path}"):
-        return path.read_bytes()
+        return read_within(path, limit, error)
 
 
 def _read_guest(program: Path, config: Path | None, segment_max_memory: int | None = None) -> Guest:
     try:
-        text = DEFAULT_CONFIG if config is None else _read(config).decode("utf-8-sig")
+        text = DEFAULT_CONFIG if config is None else _read(config, limits.CONFIG_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise UsageError(f"{config} is not UTF-8 text, as TOML must be") from None
-    return Guest(_read(program), text, segment_max_memory)
+    return Guest(_read(program, limits.PROGRAM_BYTES), text, segment_max_memory)
 
 
 def _commit_lines(exe_commit: str, vm_commit: str | None) -> list[str]:

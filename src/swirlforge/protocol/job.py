@@ -17,6 +17,7 @@ from swirlforge.protocol.key_codec import load_key
 from swirlforge.protocol.metadata import KeyMetadata
 from swirlforge.protocol.metadata_codec import decode_metadata
 from swirlforge.protocol.trace import Integers, Trace, check_traces
+from swirlforge.reading import read_within
 from swirlforge.runtime.host_memory import available_host_bytes, host_shortage
 from swirlforge.text import printable
 
@@ -72,10 +73,8 @@ def job_files(folder: Path) -> dict[str, Path]:
 
 
 def _read_text(path: Path, limit: limits.Limit) -> bytes:
-    with _reading(path), path.open("rb") as file:
-        text = file.read(limit.most + 1)
-    limit.check(len(text), str(path), InvalidJobError)
-    return text
+    with _reading(path):
+        return read_within(path, limit, InvalidJobError)
 
 
 def _read_metadata(path: Path, key: Key) -> KeyMetadata:

@@ -11,13 +11,16 @@ class Limit(NamedTuple):
 
     def check(self, amount: int, owner: str = "it", error: type[SwirlforgeError] = InvalidKeyError) -> None:
         if amount > self.most:
-            raise error(f"{owner} has more than the limit of {self.most:,} {self.unit}")
+            raise error(self.complaint(owner))
+
+    def complaint(self, owner: str) -> str:
+        return f"{owner} has more than the limit of {self.most:,} {self.unit}"
 
 
 # Over all AIRs of a key. A count is checked before the items are read, so these bound the work of reading any file.
 KEY_BYTES = Limit(1 << 24, "bytes")
 AIRS = Limit(1 << 10, "AIRs")
-NODES = Limit(1 << 21, "nodes")
+NODES = Limit(3 << 19, "nodes")
 COLUMNS = Limit(1 << 18, "columns")
 UNUSED_VARIABLES = Limit(2 * COLUMNS.most, "unused variables")
 PUBLIC_VALUES = Limit(1 << 16, "public values")
@@ -47,3 +50,10 @@ REPEATED_NODES = Limit(1 << 20, "nodes that its constraints or interactions woul
 # A job's other files.
 NAMES_BYTES = Limit(1 << 20, "bytes")
 METADATA_BYTES = Limit(1 << 26, "bytes")
+
+# A guest's files.
+PROGRAM_BYTES = Limit(1 << 30, "bytes")
+CONFIG_BYTES = Limit(1 << 20, "bytes")
+INPUT_BYTES = Limit(1 << 30, "bytes")
+APP_PROOF_BYTES = Limit(1 << 30, "bytes")
+STARK_PROOF_BYTES = Limit(1 << 24, "bytes")

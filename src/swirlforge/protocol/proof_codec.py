@@ -95,10 +95,15 @@ def _read_shape(key: Key, data: bytes) -> Shape:
         raise ProofRejectedError(f"shape: {error}") from None
 
 
+def looks_like_key(data: bytes) -> bool:
+    """By its first few bytes. No proof does."""
+    return bool(_KEY_START.match(data))
+
+
 def _what_else(data: bytes, version: int) -> str:
     if version < 256:
         return f"the proof has codec version {version}, and swirlforge reads version {CODEC_VERSION}"
-    return "not a proof: " + ("it looks like a key" if _KEY_START.match(data) else "it starts with no codec version")
+    return "not a proof: " + ("it looks like a key" if looks_like_key(data) else "it starts with no codec version")
 
 
 def _nest(by_path: dict[tuple[int, ...], Words]) -> Any:

@@ -1,5 +1,6 @@
 """A guest program with its configuration, and OpenVM's verdict on its proofs."""
 
+import json
 import re
 from codecs import BOM_UTF8
 from dataclasses import astuple, dataclass
@@ -7,6 +8,10 @@ from functools import cached_property
 from typing import NamedTuple, cast
 
 from swirlforge.cluster.store import identity
+from swirlforge.errors import ProofRejectedError
+from swirlforge.protocol.key_codec import decode_key
+from swirlforge.protocol.limits import STARK_PROOF_BYTES
+from swirlforge.protocol.proof_codec import decode_proof
 from swirlforge.vm.stages import Stages, import_extension
 
 DEFAULT_CONFIG = "[app_vm_config.rv32i]\n[app_vm_config.rv32m]\n[app_vm_config.io]\n"
@@ -45,5 +50,17 @@ class Guest:
         file = file.removeprefix(BOM_UTF8)
         # A STARK proof is JSON, and an app proof is binary.
         aggregated = bool(re.match(rb'\s*\{\s*"', file))
+        if aggregated:
+            # OpenVM's decoder believes lengths, so a few bytes that list billions of empty rows would fill the memory.
+            proof = _proof_in(file)
+            decode_proof(decode_key(self.stages.key("recursive")["content"]), proof)
         values = self.stages.verify(file, aggregated)
         return Verified(self.stages.exe_commit(), self.stages.vm_commit() if aggregated else None, values)
+
+
+def _proof_in(stark_file: bytes) -> bytes:
+    STARK_PROOF_BYTES.check(len(stark_file), "it is JSON, as a STARK proof is, but", ProofRejectedError)
+    try:
+        return bytes.fromhex(json.loads(stark_file)["proof"])
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise ProofRejectedError('it is malformed: a STARK proof is JSON, with hex digits under "proof"') from None

@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from swirlforge.protocol.field import P
+from swirlforge.protocol.limits import INPUT_BYTES
+from swirlforge.reading import read_within
 from swirlforge.vm.errors import GuestError
 
 Input = bytes | Sequence[int]
@@ -27,7 +29,7 @@ def read_inputs(argument: str) -> list[Input]:
             if not os.path.exists(argument):
                 raise
     try:
-        content = json.loads(Path(argument).read_bytes())
+        content = json.loads(read_within(Path(argument), INPUT_BYTES, GuestError))
     except OSError as error:
         raise GuestError(f"the input {argument} is neither hex nor a readable file: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
