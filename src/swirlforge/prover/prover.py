@@ -67,6 +67,7 @@ class Prover:
     def compile(self, airs: Iterable[int] | None = None) -> None:
         """Compile all that this tier needs for any traces of these AIRs, by default all, and keep it in the cache."""
         with self.device.turn():
+            self.device.ask_for_own_kernels()
             self._prepare(range(len(self.key.airs)) if airs is None else airs)
 
     def load(self, traces: Mapping[int, Trace]) -> LoadedTraces:

@@ -45,11 +45,12 @@ class CpuDevice(Device):
         self.cores = threads or available or 1
         self.scratch_words = self.cores << 20
         self._crew = Crew(self.cores - 1)
-        for crews in (open_launch, close_launch, serve):
-            # So that `compile` leaves nothing for the first launch that is shared.
-            self.kernel(crews)
         self._staged: list[object] = []
         self._arena = Arena()
+
+    def ask_for_own_kernels(self) -> None:
+        for kernel in (open_launch, close_launch, serve):
+            self.kernel(kernel)
 
     def available_bytes(self) -> int:
         # The system counts offered pages as available.

@@ -230,6 +230,9 @@ class Device(ABC):
         """Have it in the next `compile`, even if one that failed has dropped it."""
         self._launchers[launcher.request.key] = launcher
 
+    def ask_for_own_kernels(self) -> None:  # noqa: B027
+        """Have in the next `compile` those that the device would otherwise compile once it needs them."""
+
     def compile(self) -> None:
         """Load every kernel asked for so far."""
         pending = [launcher for launcher in self._launchers.values() if launcher.launch is None]
