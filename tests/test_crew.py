@@ -2,6 +2,7 @@
 
 import _thread
 import gc
+import multiprocessing
 import threading
 import time
 
@@ -67,3 +68,20 @@ def test_the_helpers_end_with_their_device():
     for helper in helpers:
         helper.join(60)
     assert [helper.is_alive() for helper in helpers] == [False] * 3
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_forked_process_gets_helpers_of_its_own():
+    device = CpuDevice(3)
+    visits, launch = device.zeros(1000), device.kernel(count_visits)
+    launch(1000, visits, 0)
+
+    def again():
+        launch(1000, visits, 0)
+        assert device.download(visits, 1000).tolist() == [2] * 1000
+        assert [thread.name for thread in threading.enumerate()].count("swirlforge") == 2
+
+    child = multiprocessing.get_context("fork").Process(target=again)
+    child.start()
+    child.join()
+    assert child.exitcode == 0

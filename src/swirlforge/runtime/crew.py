@@ -5,6 +5,7 @@ launches the helpers watch a mailbox from compiled code, and they go to sleep on
 """
 
 import ctypes
+import os
 import threading
 import weakref
 from functools import cache
@@ -76,7 +77,7 @@ class _Post:
         self.mailbox = (ctypes.c_uint64 * _MAILBOX_WORDS)()
         self.arguments = ctypes.addressof(self.mailbox), _address(ctypes.CDLL(None).sched_yield)
         self.news = threading.Condition()
-        self.launches, self.is_dismissed = 0, False
+        self.launches, self.is_dismissed, self._process = 0, False, os.getpid()
 
     def help(self) -> None:
         while not self.is_dismissed:
@@ -86,24 +87,33 @@ class _Post:
                 self.news.wait_for(lambda: self.launches != seen or self.is_dismissed)
 
     def dismiss(self) -> None:
-        with self.news:
-            self.is_dismissed = True
-            self.news.notify_all()
+        # After a fork, the lock may belong to a thread that is gone.
+        if os.getpid() == self._process:
+            with self.news:
+                self.is_dismissed = True
+                self.news.notify_all()
 
 
 class Crew:
     """The caller of `run` works too, and waits for no helper that has not joined in. One thread calls at a time."""
 
     def __init__(self, helpers: int) -> None:
-        self._post = _Post()
-        self._unstarted = [threading.Thread(None, self._post.help, "swirlforge", daemon=True) for _ in range(helpers)]
-        weakref.finalize(self, self._post.dismiss)
+        self._helpers = helpers
+        self._posts: dict[int, _Post] = {}
+        """By process, since a fork takes no threads along."""
+
+    def _hire(self) -> _Post:
+        post = _Post()
+        weakref.finalize(self, post.dismiss)
+        _function(serve)
+        for _ in range(self._helpers):
+            threading.Thread(None, post.help, "swirlforge", daemon=True).start()
+        return post
 
     def run(self, entry: Any, slots: ctypes.Array[ctypes.c_uint64]) -> None:
-        post, close = self._post, _function(close_launch)
-        while self._unstarted:
-            _function(serve)
-            self._unstarted.pop().start()
+        if (process := os.getpid()) not in self._posts:
+            self._posts[process] = self._hire()
+        post, close = self._posts[process], _function(close_launch)
         closing = pack_slots(1, 1, post.arguments)
         try:
             with post.news:

@@ -100,7 +100,7 @@ class CudaDevice(Device):
 
     def trim(self) -> None:
         with self.turn():
-            self.wait()
+            self._pool.free_released()
             self._pool.trim()
 
     def available_bytes(self) -> int:
@@ -186,11 +186,11 @@ class CudaDevice(Device):
         return event
 
     def _allocate(self, size: int) -> tuple[int, object]:
-        return self._pool.allocate(size)
+        return self._pool.allocate(size, self.limit)
 
     def _allocate_copy(self, words: NDArray[np.uint32]) -> tuple[int, object]:
         with self._resources.activated():
-            return self._uploader.upload(words)
+            return self._uploader.upload(words, self.limit)
 
     def _stage(self, words: NDArray[np.uint32]) -> int:
         page, number, start = self._staging.take(words.size)

@@ -17,6 +17,7 @@ from swirlforge.runtime.host_memory import available_host_bytes
 _PAGE_WORDS = 1 << 20
 _DRIVER_BYTES = 1 << 27
 """Left for what is not a buffer: the pool's granularity, staged tables and the kernels' code."""
+_POOL_GRAIN = 1 << 25
 _MOST_COPIERS = 8
 """One thread copies a fifth as fast as the bus carries."""
 
@@ -38,20 +39,26 @@ class Pool:
         self._spare: list[list[int]] = [[] for _ in range(GPU_SMALL_BITS + 1)]
         """By the logarithm of their size."""
 
-    def allocate(self, size: int) -> tuple[int, tuple[Any, int]]:
+    def allocate(self, size: int, limit: int | None) -> tuple[int, tuple[Any, int]]:
         """The address and a handle: the list to which it returns, and the address again."""
         bits = (size - 1).bit_length()
         if bits > GPU_SMALL_BITS:
             self.free_released()
-            return self.allocate_on(self._stream, size)
+            return self.allocate_on(self._stream, size, limit)
         spare = self._spare[bits]
         if not spare:
-            spare.append(self._own((0, self.allocate_on(self._stream, 1 << bits)[0]), cu.cuMemFree))
+            spare.append(self._own((0, self.allocate_on(self._stream, 1 << bits, limit)[0]), cu.cuMemFree))
         address = spare.pop()
         return address, (spare, address)
 
-    def allocate_on(self, stream: Any, size: int) -> tuple[int, tuple[Any, int]]:
+    def allocate_on(self, stream: Any, size: int, limit: int | None) -> tuple[int, tuple[Any, int]]:
+        # If its free memory lies in pieces, the pool grows by the whole size. So near a limit they go back first.
+        if limit is not None and size >= _POOL_GRAIN and self._count("RESERVED") + size > limit:
+            self.trim()
         result = cu.cuMemAllocFromPoolAsync(size, self._pool, stream)
+        if result[0] == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+            self.trim()
+            result = cu.cuMemAllocFromPoolAsync(size, self._pool, stream)
         if result[0] == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
             raise MemoryError
         address = int(check(result))
@@ -62,15 +69,17 @@ class Pool:
             check(cu.cuMemFreeAsync(self._released.popleft(), self._stream))
 
     def trim(self) -> None:
+        # Only what the stream is known to have freed can go.
+        check(cu.cuStreamSynchronize(self._stream))
         check(cu.cuMemPoolTrimTo(self._pool, 0))
 
     def available(self) -> int:
-        reserved, used = (
-            int(check(cu.cuMemPoolGetAttribute(self._pool, getattr(cu.CUmemPool_attribute, name))))
-            for name in ("CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT", "CU_MEMPOOL_ATTR_USED_MEM_CURRENT")
-        )
         status, free, _ = cu.cuMemGetInfo()
-        return max(int(check((status, free))) + reserved - used - _DRIVER_BYTES, 0)
+        return max(int(check((status, free))) + self._count("RESERVED") - self._count("USED") - _DRIVER_BYTES, 0)
+
+    def _count(self, kind: str) -> int:
+        attribute = getattr(cu.CUmemPool_attribute, f"CU_MEMPOOL_ATTR_{kind}_MEM_CURRENT")
+        return int(check(cu.cuMemPoolGetAttribute(self._pool, attribute)))
 
 
 def _pinned(resources: Resources, words: int) -> HostBuffer:
@@ -113,9 +122,9 @@ class Uploader:
         self._copiers = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_COPIERS), "swirlforge-upload")
         self._copier = threading.local()
 
-    def upload(self, words: NDArray[np.uint32]) -> tuple[int, tuple[Any, int]]:
+    def upload(self, words: NDArray[np.uint32], limit: int | None) -> tuple[int, tuple[Any, int]]:
         """Any thread in the device's context may call it. The copy is complete when it returns."""
-        address, handle = self._pool.allocate_on(self._stream, max(words.nbytes, 4))
+        address, handle = self._pool.allocate_on(self._stream, max(words.nbytes, 4), limit)
         copies: list[Future[None]] = []
         try:
             if words.size <= _PAGE_WORDS:
