@@ -221,6 +221,25 @@ def test_a_row_function(device):
         }
 
 
+def test_a_long_row_function(device):
+    """On a CPU its arithmetic is in subroutines."""
+
+    def steps(x, y, offset, row, invert, word, reduced):
+        for i in range(700):
+            x, y = y, reduced(x * y - 3 * x + i)
+        return [x, invert(y), invert(offset) * offset - 5, y + row, 7, (word(x) >> 3) - y]
+
+    def traced(x, y, offset):
+        return steps(x, y, offset, library.row_number(), library.Cell.inverse, library.Cell.to_int, lambda x: x)
+
+    pairs = [(0, 0), (P - 1, P - 1), *np.random.default_rng(0).integers(0, P, (35, 2)).tolist()]
+    expected = [
+        [value % P for value in steps(*pair, 9, row, lambda x: pow(x, P - 2, P), int, lambda x: x % P)]
+        for row, pair in enumerate(pairs)
+    ]
+    assert library.rowwise(traced)(*np.array(pairs).T, 9, device=device).tolist() == expected
+
+
 def test_functions_that_differ_only_in_their_closures_get_their_own_kernels():
     results = [library.rowwise(lambda: (library.row_number() * factor, 7))(height=3) for factor in (2, 3)]
     assert [[part.tolist() for part in result] for result in results] == [[[0, 2, 4], [7] * 3], [[0, 3, 6], [7] * 3]]

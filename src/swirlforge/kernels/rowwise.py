@@ -13,10 +13,10 @@ from typing import Any, NamedTuple, NoReturn, Self
 
 from swirlforge.compiler.control import target, when
 from swirlforge.compiler.ir import Builder, Op, Program, Type
-from swirlforge.compiler.kernel import kernel
+from swirlforge.compiler.kernel import kernel, subroutine
 from swirlforge.compiler.memory import Ptr
 from swirlforge.compiler.target import Target
-from swirlforge.compiler.values import Bool, Int, Value, Wide, emit, select, tracing
+from swirlforge.compiler.values import Bool, Int, Value, Wide, cast, emit, select, tracing
 from swirlforge.kernels.field import F
 from swirlforge.protocol.field import P
 from swirlforge.runtime.schedule import mapped
@@ -25,6 +25,8 @@ _CPU_BLOCK_STEPS = 48
 """LLVM's time grows faster than a block, so a long function is cut into many."""
 _MOST_CPU_BLOCKS = 150
 """Each lies inside the one before it, and the compiler's passes recurse."""
+_MOST_INLINE_CPU_STEPS = 2500
+"""A longer function calls the field's arithmetic. That compiles ten times as fast, and runs up to twice as long."""
 _EXACT_OPERATIONS = {"div", "rem", "shl", "shr", "min", "lt", "le", "eq", "ne"}
 """Those whose result changes if an operand wraps round."""
 
@@ -245,9 +247,33 @@ def row_number() -> Integer:
     return Integer(emit("row", "u32"))
 
 
+def _inline(function: Callable[..., Value], kind: type[Value]) -> Callable[..., Op]:
+    return lambda *args: function(*map(kind, args)).op
+
+
+def _called(function: Callable[..., Value], kind: type[Value], result: type[Value]) -> Callable[..., Op]:
+    on_words = subroutine(lambda *words: cast(Int, function(*(cast(kind, word) for word in words))))
+    return lambda *args: cast(result, on_words(*(cast(Int, kind(arg)) for arg in args))).op
+
+
+_Arithmetic = dict[str, Callable[..., Op]]
+_FUNCTIONS: dict[str, tuple[Callable[..., Value], type[Value], type[Value]]] = {
+    "add": (operator.add, F, F),
+    "sub": (operator.sub, F, F),
+    "mul": (operator.mul, F, F),
+    "inverse": (F.inverse, F, F),
+    "from_int": (F.from_int, Int, F),
+    "to_int": (F.to_int, F, Int),
+}
+"""Each with the kinds of its operands and of its result."""
+_INLINE = {name: _inline(function, kind) for name, (function, kind, _) in _FUNCTIONS.items()}
+_CALLED = {name: _called(*entry) for name, entry in _FUNCTIONS.items()}
+
+
 @kernel()
 def fill_rows(recording: Recording, /, height: Int, results: Ptr[Int], arguments: Ptr[Wide]) -> None:
     """An argument is the address of canonical columns, or a canonical value. Results are canonical too."""
+    field = _CALLED if len(recording.steps) > _MOST_INLINE_CPU_STEPS and not target().is_gpu else _INLINE
     columns_of = defaultdict(list)
     for column, number in enumerate(recording.outputs):
         columns_of[number].append(column)
@@ -259,12 +285,12 @@ def fill_rows(recording: Recording, /, height: Int, results: Ptr[Int], arguments
                 if number % block_steps == block_steps - 1 and not target().is_gpu:
                     # Always true, but LLVM cannot know.
                     blocks.enter_context(when(arguments[0].low != number))
-                ops.append(_replay(step, [ops[arg] for arg in step.args], arguments + 1, height, row))
+                ops.append(_replay(step, [ops[arg] for arg in step.args], field, arguments + 1, height, row))
                 for column in columns_of.get(number, ()):
-                    results.advance(column, height)[row] = F(ops[-1]).to_int()
+                    results.advance(column, height)[row] = Int(field["to_int"](ops[-1]))
 
 
-def _replay(step: Step, args: list[Op], arguments: Ptr[Wide], height: Int, row: Int) -> Op:
+def _replay(step: Step, args: list[Op], field: _Arithmetic, arguments: Ptr[Wide], height: Int, row: Int) -> Op:
     match step.code:
         case "const":
             return tracing.get().const(step.type, step.attr)
@@ -273,9 +299,9 @@ def _replay(step: Step, args: list[Op], arguments: Ptr[Wide], height: Int, row: 
         case "scalar":
             return F.from_int(arguments[step.attr].low).op
         case "column":
-            return F.from_int(Ptr(Int, arguments[step.attr[0]]).advance(step.attr[1], height)[row]).op
-        case "inverse":
-            return F(args[0]).inverse().op
+            return field["from_int"](Ptr(Int, arguments[step.attr[0]]).advance(step.attr[1], height)[row].op)
+        case "add" | "sub" | "mul" | "inverse" if step.type == "F":
+            return field[step.code](*args)
         case "div" | "rem":
             # Dividing by 0 would end the process.
             args[1] = select(Int(args[1]) == 0, Int.of(1), Int(args[1])).op
