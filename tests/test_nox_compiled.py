@@ -49,6 +49,13 @@ def test_every_case(device):
     assert found == {case["name"]: expected_of(case) for case in CASES} | {"ext_non_tail_recursion": "refused"}
 
 
+def test_a_formula_of_many_blocks_fails_and_halts_where_the_evaluator_does(device):
+    chain = "[7 [0 6] [5 [1 3] " * 200 + "[8 [0 2]]" + "]]" * 200
+    formula = f"[4 [0 6] [1 7] [5 {chain} [8 [6 [0 6] [1 5]]]]]"
+    for budget in (500, 10_000):
+        assert_agrees(formula, [(0, 0), (2, 0), (5, 3), (2, 3), (P - 1, P - 1)], device, budget=budget)
+
+
 def on_words(definition):
     return lambda a, b: definition(a, b) if max(a, b) < WORD else "TypeError"
 

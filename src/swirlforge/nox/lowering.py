@@ -27,6 +27,8 @@ _SIZES = {ADD: 0.3, SUB: 0.3, MUL: 1, INV: 8}
 _SMALL = 0.15
 _MOST_INLINE = 100
 """In a larger formula the arithmetic is called, as LLVM takes milliseconds for each inlined product."""
+_CPU_BLOCK_STEPS = 256
+"""LLVM's time grows with the square of a block's length, so a branch that is never taken ends each."""
 _SMALLEST_SKIPPED = 3
 """A smaller arm of a branch runs in every lane, and its effects are selected."""
 _DEEPEST_SKIPPED = 16
@@ -95,7 +97,11 @@ class _Tracer:
         self._variables: dict[int, list[Var[Wide]]] = {}
 
     def run(self) -> Outcome:
-        for step in self._residual.steps:
+        for number, step in enumerate(self._residual.steps, 1):
+            if number % _CPU_BLOCK_STEPS == 0 and not target().is_gpu:
+                # No budget is that large, but LLVM cannot know.
+                with when(self._deadline.high == WORD - 1):
+                    self._assign(self._failure, self._deadline)
             self._cost += step.cost
             getattr(self, f"_{step.code}")(step)
         failure = self._failure.value
