@@ -53,6 +53,7 @@ class Dag:
         self._columns: list[int] = []
         """For each node, the cells that it depends on, as a bit set."""
         self._cells = 0
+        self._orders: dict[tuple[int, ...], list[int]] = {}
         self._uses = Counter(operand for node in nodes if isinstance(node, Operation) for operand in node[1:3])
         for node in nodes:
             self._append(node)
@@ -65,9 +66,9 @@ class Dag:
         roots = {term.node for term in terms}
         terms = [Term(piece, term.weight) for term in terms for piece in self._pieces(term.node, budget, roots)]
         ordered = (
-            term
+            terms[start + place]
             for start in range(0, len(terms), _CLUSTER_WINDOW)
-            for term in self._clustered(terms[start : start + _CLUSTER_WINDOW])
+            for place in self._order(terms[start : start + _CLUSTER_WINDOW])
         )
         chunks = self.group([(term,) for term in ordered], budget)
         return [Chunk(chunk.nodes, (tuple(term for (term,) in chunk.sums),)) for chunk in chunks]
@@ -151,25 +152,39 @@ class Dag:
         node = self.nodes[index]
         return (node.left, node.right) if isinstance(node, Operation) else ()
 
-    def _clustered(self, terms: Sequence[Term]) -> Iterator[Term]:
-        """Greedily: next comes the term of whose columns the largest share has been read lately."""
-        size = _CLUSTER_WINDOW // 8
-        packed = b"".join(self._columns[term.node].to_bytes(size, "little") for term in terms)
-        uses = np.unpackbits(np.frombuffer(packed, np.uint8).reshape(len(terms), size), axis=1).astype(bool)
-        uses = uses[:, uses.any(axis=0)]
-        users = np.ascontiguousarray(uses.T)
-        counts = uses.sum(axis=1) + 1.0
-        shared, read = np.zeros(len(terms)), np.zeros(uses.shape[1], bool)
-        placed = np.zeros(len(terms), bool)
-        for _ in terms:
-            best = int(np.argmax(np.where(placed, -1, shared / counts)))
-            placed[best] = True
-            yield terms[best]
-            if read.sum() > 4 * counts[best] + 128:
-                shared[:], read[:] = 0, False
-            fresh = uses[best] & ~read
+    def _order(self, terms: Sequence[Term]) -> list[int]:
+        """Short terms are the same at any budget, so a second cut finds its order here."""
+        nodes = tuple(term.node for term in terms)
+        if nodes not in self._orders:
+            self._orders[nodes] = list(_clustered([self._columns[node] for node in nodes]))
+        return self._orders[nodes]
+
+
+def _clustered(columns: Sequence[int]) -> Iterator[int]:
+    """An order of these bit sets. Greedily: next comes the one of whose columns the largest share was read lately."""
+    size = max(columns).bit_length() // 8 + 1
+    packed = np.frombuffer(b"".join(bits.to_bytes(size, "little") for bits in columns), np.uint8)
+    by_byte = packed.reshape(len(columns), size).T.copy()
+    counts = np.array([bits.bit_count() + 1.0 for bits in columns])
+    # A set that is placed stays at minus infinity.
+    shared, unshared, read = np.zeros(len(columns)), np.zeros(len(columns)), 0
+    users = np.stack([by_byte >> bit & 1 for bit in range(8)], axis=1).reshape(8 * size, len(columns))
+    for _ in columns:
+        yield (best := int((shared / counts).argmax()))
+        shared[best] = unshared[best] = -np.inf
+        if read.bit_count() > 4 * counts[best] + 128:
+            shared[:], read = unshared, 0
+        if fresh := columns[best] & ~read:
             read |= fresh
-            shared += users[fresh].sum(axis=0)
+            shared += users[_set_bits(fresh)].sum(axis=0, dtype=np.uint16)
+
+
+def _set_bits(bits: int) -> list[int]:
+    places = []
+    while bits:
+        places.append(bits.bit_length() - 1)
+        bits ^= 1 << places[-1]
+    return places
 
 
 class _ChunkBuilder:

@@ -1,9 +1,9 @@
 """All that the prover derives from an AIR, as plain tables. Making them takes a while, so the cache keeps them."""
 
 import hashlib
-import io
+import pickle
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -109,7 +109,8 @@ class Blueprint:
 
 def blueprints(subjects: Sequence[Subject]) -> list[Blueprint]:
     stored = remembered(_encoded_blueprint, subjects, lambda subject: len(subject.air.nodes) / _NODES_WORTH_A_POOL)
-    return [Blueprint(*(np.load(file) for _ in fields(Blueprint))) for file in map(io.BytesIO, stored)]
+    # The cache is trusted: it holds machine code too.
+    return [pickle.loads(data) for data in stored]
 
 
 class _Tape(NamedTuple):
@@ -183,10 +184,7 @@ def _encoded_blueprint(subject: Subject) -> bytes:
         np.array(list(accumulate(map(len, plan.sources), initial=0)), np.uint32),
         np.array([slots, len(plan.inputs), plan.extended_inputs, *plan.weight_ends]),
     )
-    file = io.BytesIO()
-    for array in vars(blueprint).values():
-        np.save(file, array)
-    return file.getvalue()
+    return pickle.dumps(blueprint)
 
 
 def _schedule(chunks: Sequence[Chunk]) -> tuple[NDArray[Any], NDArray[Any], list[_Tape], int]:

@@ -86,8 +86,9 @@ def predict_peak(shape: Shape, like: Device | None = None, *, low: bool = False)
     """
     # The low mode takes a step for each coset. If there are very many, the fast mode's figure stands in.
     low &= shape.key.params.log_blowup <= _MOST_REHEARSED_BLOWUP_BITS
-    degree, is_gpu = highest_degree(shape.key), like is None or like.target.is_gpu
-    subjects = [Subject(trace.air, degree, is_gpu) for trace in shape.traces]
+    degree = highest_degree(shape.key)
+    # One plan serves both kinds of device: a CPU's has the same tapes, and a few more chunks to compile.
+    subjects = [Subject(trace.air, degree, is_gpu=False) for trace in shape.traces]
 
     def peak(plans: list[Blueprint]) -> int:
         rehearsal = _Rehearsal(shape.key, like, degree)
