@@ -169,3 +169,8 @@ def test_keys_and_proofs_are_short_in_a_shell_and_tables_in_a_notebook(key, trac
             "th",
             "td",
         }
+
+
+def test_an_archives_values_are_not_read(inspect, monkeypatch):
+    monkeypatch.setattr("swirlforge.protocol.npy.inflate", None)
+    assert json.loads(inspect(FOLDER / "fib", "--json"))["airs"][0]["height"] == 64

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from swirlforge import Summary, load_job, summarize
+from swirlforge import Summary, summarize
 from swirlforge.cli.errors import UsageError
 from swirlforge.cli.files import read_named_key
 from swirlforge.cli.terminal import progress, say
 from swirlforge.inspection.ptx import ptx_lines
 from swirlforge.inspection.tapes import tape_lines
-from swirlforge.protocol.job import job_files
+from swirlforge.protocol.job import job_files, outline_job
 from swirlforge.protocol.job_files import is_trace_file
 
 
@@ -29,7 +29,7 @@ def run(path: Path, as_json: bool, tape: str | None, ptx: str | None) -> None:
 
 def _summary(path: Path) -> Summary:
     if os.path.isdir(path) and any(map(is_trace_file, job_files(path))):
-        job = load_job(path)
+        job = outline_job(path)
         return summarize(job.key, job.traces, job.names)
     key, names = read_named_key(path)
     return summarize(key, None, names)

@@ -38,14 +38,22 @@ class Job:
 
 def load_job(folder: str | PathLike[str], hasher: Hash | None = None) -> Job:
     """Read a job folder and check that its traces fit its key. Loose arrays are mapped into memory, not read."""
-    folder = Path(folder)
+    return _read_job(Path(folder), hasher, inflating=True)
+
+
+def outline_job(folder: Path) -> Job:
+    """For its sizes alone: an archive's arrays are not read, and zeros stand in for them."""
+    return _read_job(folder, None, inflating=False)
+
+
+def _read_job(folder: Path, hasher: Hash | None, inflating: bool) -> Job:
     key, names = load_named_key(folder, hasher)
     files = job_files(folder)
     loose = sorted(name for name in files.keys() - {_NOT_A_TRACE} if name.endswith(".npy") and name[0] != ".")
     if ARCHIVE in files:
         for name in filter(is_trace_file, loose):
             raise InvalidJobError(f"{folder} has both traces.npz and loose arrays such as {name}; keep one kind")
-        return _read_archive(files[ARCHIVE], key, names)
+        return _read_archive(files[ARCHIVE], key, names, inflating)
     if not loose:
         raise InvalidJobError(f"{folder} has no traces: neither traces.npz nor loose .npy files")
     arrays = {}
@@ -106,12 +114,14 @@ def _read_names(path: Path, air_count: int) -> tuple[str, ...]:
     return tuple(printable(name) or air_label(index) for index, name in enumerate(names))
 
 
-def _read_archive(path: Path, key: Key, names: tuple[str, ...]) -> Job:
+def _read_archive(path: Path, key: Key, names: tuple[str, ...], inflating: bool) -> Job:
     """Arrays are inflated only once their headers fit the key."""
     with _reading(path), npy.open_archive(path) as archive:
         members = {_parse_name(member.filename, path, len(key.airs)): member for member in archive.infolist()}
         outlines = _needed(key, names, {place: npy.outline_of(archive, member) for place, member in members.items()})
-        _checked_job(key, names, outlines)
+        outlined = _checked_job(key, names, outlines)
+        if not inflating:
+            return outlined
         _check_room(path, sum(outline.nbytes for outline in outlines.values()))
         return _checked_job(key, names, {place: npy.inflate(archive, members[place]) for place in outlines})
 
