@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+from swirlforge.arrays.machines import machine_for
 from swirlforge.arrays.tables import table_of
 from swirlforge.arrays.transfer import Staged, Transfer
 from swirlforge.arrays.views import Array, View
@@ -19,7 +20,6 @@ from swirlforge.protocol.shape import Shape
 from swirlforge.protocol.trace import FittedTrace, Trace, fit_traces
 from swirlforge.prover.commit import Committer
 from swirlforge.prover.matrices import Matrices, Matrix
-from swirlforge.runtime.choose import open_device
 from swirlforge.runtime.device import Buffer, Device
 
 if TYPE_CHECKING:
@@ -167,7 +167,12 @@ def root_of(device: Device, params: Params, matrix: Matrix, hash: HashName) -> D
 def commit_matrix(params: Params, values: Array, device_name: str = "cpu", *, hash: HashName = "babybear") -> Digest:
     """The commitment of one preprocessed or cached part, of shape (height, width)."""
     check_hash_name(hash)
-    transfer = Transfer(device := open_device(device_name))
+    machine = machine_for(device_name)
+    device, transfer = machine.device, machine.transfer
     with device.turn():
         (matrix,) = bring(transfer, [transfer.stage(table_of(values, "the matrix", consumer=device))])
-        return root_of(device, params, matrix, hash)
+        root = root_of(device, params, matrix, hash)
+        # The device lasts, and a prover will want the memory.
+        del matrix
+        device.trim()
+    return root
