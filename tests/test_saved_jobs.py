@@ -8,7 +8,20 @@ import pytest
 from sample_airs import fibonacci_air, fibonacci_trace, messenger_air, toy_key
 from vectors_index import VECTORS, job_of
 
-from swirlforge import AirBuilder, InvalidJobError, P, Prover, Trace, encode_key, keygen, load_job, save_job, verify
+from swirlforge import (
+    AirBuilder,
+    InvalidJobError,
+    InvalidKeyError,
+    P,
+    Prover,
+    Trace,
+    decode_key,
+    encode_key,
+    keygen,
+    load_job,
+    save_job,
+    verify,
+)
 from swirlforge.cli import main
 
 ENABLED = np.arange(8) % 2
@@ -112,3 +125,26 @@ def test_verify_uses_the_names_of_a_job(tmp_path, capsys):
     (tmp_path / "proof").write_bytes(Prover(key).prove(traces))
     assert main(["verify", str(tmp_path / "job"), str(tmp_path / "proof")]) == 0
     assert "AIR 0 (Copy): 2 rows\n  pair[0] = 5\n  pair[1] = 6\n" in capsys.readouterr().out
+
+
+def test_a_statement_finds_traces_by_name(folder):
+    job = load_job(folder)
+    proof = Prover(job.key, "cpu", "tape").prove(job.traces)
+    traces = verify(job.key, proof).traces
+    assert list(traces) == [0, 1] and (traces["Fib é"].height, traces["Selector"].height) == (4, 8)
+    assert "Selector" in traces and "Send" not in traces and traces.get(2) is None
+    with pytest.raises(KeyError, match="no trace for AIR 'Send'"):
+        traces["Send"]
+    # A name that means nothing must not pass for an absent AIR.
+    with pytest.raises(InvalidKeyError, match="did you mean 'Selector'"):
+        traces.get("selector")
+    with pytest.raises(InvalidKeyError, match="the key has no names"):
+        verify(decode_key(encode_key(job.key)), proof).traces.get("Selector")
+
+
+def test_a_trace_of_many_pieces_is_saved_whole(tmp_path):
+    air = AirBuilder("Wide")
+    air.assert_zero(air.columns("x", 9001)[0])
+    values = np.random.default_rng(0).integers(0, P, (8, 9001))
+    save_job(tmp_path, toy_key(air), {0: values})
+    assert np.array_equal(np.load(tmp_path / "0.common.npy"), values)

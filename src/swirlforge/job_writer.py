@@ -6,6 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from swirlforge.arrays.tables import Table
 from swirlforge.arrays.transfer import Transfer
 from swirlforge.errors import InvalidJobError
@@ -21,6 +23,9 @@ from swirlforge.protocol.trace import FittedTrace, Integers, fit_traces
 from swirlforge.prover.loading import bring
 from swirlforge.runtime.choose import open_device
 from swirlforge.runtime.device import words_at
+
+_WORDS_AT_ONCE = 1 << 15
+"""So that the 64-bit products stay in the processor's cache."""
 
 
 def save_job(
@@ -80,7 +85,8 @@ def _canonical(table: Table, transfer: Transfer) -> Words:
     if any(piece.place is None for piece in table.pieces):
         raise InvalidJobError(f"{table.what}: it is in a prover's memory; save `prover.load(traces).traces` instead")
     (matrix,) = bring(transfer, [transfer.stage(table)], borrow=False)
-    columns = words_at(matrix.cells.address, table.width * table.height).reshape(table.width, table.height)
-    for column in columns:
-        column[:] = from_montgomery(column)
-    return columns.copy().T
+    words = words_at(matrix.cells.address, table.width * table.height)
+    canonical = np.empty_like(words)
+    for start in range(0, words.size, _WORDS_AT_ONCE):
+        canonical[start : start + _WORDS_AT_ONCE] = from_montgomery(words[start : start + _WORDS_AT_ONCE])
+    return canonical.reshape(table.width, table.height).T

@@ -1,14 +1,13 @@
 """A trace's part as a table: views side by side, whether it came as one matrix or by column names."""
 
 from collections.abc import Mapping, Sequence
-from difflib import get_close_matches
 from math import prod
 from typing import NamedTuple
 
 from swirlforge.arrays.views import Array, Consumer, View, view_of
 from swirlforge.errors import InvalidJobError
 from swirlforge.protocol.metadata import Declaration
-from swirlforge.text import printable
+from swirlforge.text import printable, suggestion
 
 
 class Table(NamedTuple):
@@ -60,11 +59,6 @@ def select_by_names(values: Mapping[str, Array], what: str, declarations: Sequen
     if missing := [name for name in names if name not in values]:
         raise InvalidJobError(f"{what}: there are no values for {', '.join(map(repr, missing[:20]))}")
     return [values[name] for name in names]
-
-
-def suggestion(name: str, names: Sequence[str]) -> str:
-    close = get_close_matches(name, names, 1)
-    return f"did you mean {close[0]!r}?" if close else f"the names are {', '.join(map(repr, names[:20]))}"
 
 
 def _table_by_names(

@@ -58,8 +58,7 @@ def _failure(
     senders, receivers = (
         tuple(
             _use(*members[i], int(times[i, side]), int(first_rows[i, side]))
-            for i in range(len(members))
-            if times[i, side]
+            for i in map(int, np.flatnonzero(times[:, side]))
         )
         for side in range(2)
     )

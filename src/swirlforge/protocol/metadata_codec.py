@@ -1,7 +1,7 @@
 """A key's names and source lines as JSON (docs/formats.md, "The metadata")."""
 
 import json
-from dataclasses import asdict
+from dataclasses import fields
 from math import prod
 from typing import Any, TypeVar
 
@@ -20,7 +20,7 @@ def encode_metadata(key: Key) -> str:
     """The JSON text of `key.metadata`. It includes the pre-hash, so that it is never read beside another key."""
     if key.metadata is None:
         raise ValueError("this key has no metadata")
-    return json.dumps({"pre_hash": key.pre_hash, **asdict(key.metadata)})
+    return json.dumps({"pre_hash": key.pre_hash, **_fields(key.metadata)}, default=_fields)
 
 
 def decode_metadata(text: str | bytes, key: Key) -> KeyMetadata:
@@ -37,6 +37,11 @@ def decode_metadata(text: str | bytes, key: Key) -> KeyMetadata:
     if len(airs) != len(key.airs) or not all(map(_describes, airs, key.airs)) or buses.keys() != used_buses:
         raise InvalidKeyError("the metadata is damaged: it does not list what the key has")
     return KeyMetadata(airs, buses)
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    """Unlike `asdict`, it copies nothing."""
+    return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
 def _read_air(record: Any) -> AirMetadata:

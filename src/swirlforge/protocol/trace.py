@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from swirlforge.arrays.tables import Table, check_height, select_by_names, suggestion, table_of
+from swirlforge.arrays.tables import Table, check_height, select_by_names, table_of
 from swirlforge.arrays.views import Array, Consumer, too_large
 from swirlforge.errors import InvalidJobError
 from swirlforge.protocol.field import P, Words
 from swirlforge.protocol.key import Air, Key, air_label
 from swirlforge.protocol.metadata import AirMetadata
 from swirlforge.protocol.shape import Shape, build_shape
-from swirlforge.text import printable
+from swirlforge.text import printable, suggestion
 
 Integers = NDArray[np.integer[Any]]
 
