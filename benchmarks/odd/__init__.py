@@ -1,0 +1,1 @@
+"""The inputs and steps of `benchmarks.sweep`."""
