@@ -6,8 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from swirlforge.arrays.tables import Table
 from swirlforge.arrays.transfer import Transfer
 from swirlforge.errors import InvalidJobError
@@ -85,8 +83,7 @@ def _canonical(table: Table, transfer: Transfer) -> Words:
     if any(piece.place is None for piece in table.pieces):
         raise InvalidJobError(f"{table.what}: it is in a prover's memory; save `prover.load(traces).traces` instead")
     (matrix,) = bring(transfer, [transfer.stage(table)], borrow=False)
-    words = words_at(matrix.cells.address, table.width * table.height)
-    canonical = np.empty_like(words)
+    words = words_at(matrix.cells.address, table.width * table.height, matrix.cells)
     for start in range(0, words.size, _WORDS_AT_ONCE):
-        canonical[start : start + _WORDS_AT_ONCE] = from_montgomery(words[start : start + _WORDS_AT_ONCE])
-    return canonical.reshape(table.width, table.height).T
+        words[start : start + _WORDS_AT_ONCE] = from_montgomery(words[start : start + _WORDS_AT_ONCE])
+    return words.reshape(table.width, table.height).T
