@@ -1,4 +1,4 @@
-"""The threads that share a CPU's launches."""
+"""Linking a CPU's kernels, and the threads that share its launches."""
 
 import _thread
 import gc
@@ -13,8 +13,10 @@ from swirlforge.compiler.control import loop, worker
 from swirlforge.compiler.kernel import kernel
 from swirlforge.compiler.memory import Ptr
 from swirlforge.compiler.values import Int, Var
+from swirlforge.runtime.assemble import assemble, emit_text, host_target
 from swirlforge.runtime.cpu import CpuDevice
 from swirlforge.runtime.device import words_at
+from swirlforge.runtime.linking import entry_address
 
 
 @kernel()
@@ -85,3 +87,10 @@ def test_a_forked_process_gets_helpers_of_its_own():
     child.start()
     child.join()
     assert child.exitcode == 0
+
+
+def test_a_failed_link_does_not_spoil_the_next():
+    code = assemble(emit_text(count_visits.trace(host_target())).replace("count_visits", "renamed"), host_target())
+    with pytest.raises(RuntimeError):
+        entry_address("count_visits", code)
+    assert entry_address("renamed", code)

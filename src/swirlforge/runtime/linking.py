@@ -5,12 +5,15 @@ import operator
 import threading
 from collections.abc import Sequence
 from functools import cache
+from itertools import count
 from typing import Any, SupportsIndex
 
 Entry = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
 """A kernel's entry; see `compiler.llvm`. A call releases the GIL."""
 
 _libraries: dict[bytes, Any] = {}
+_numbers = count()
+"""LLVM never takes a library's name twice, not even after a link that failed or was interrupted."""
 _linking = threading.Lock()
 
 
@@ -31,7 +34,7 @@ def entry_address(name: str, code: bytes) -> int:
     with _linking:
         if code not in _libraries:
             builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol(name)
-            _libraries[code] = builder.link(_jit(), f"library{len(_libraries)}")
+            _libraries[code] = builder.link(_jit(), f"library{next(_numbers)}")
     return int(_libraries[code][name])
 
 
