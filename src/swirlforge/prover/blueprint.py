@@ -1,7 +1,7 @@
 """All that the prover derives from an AIR, as plain tables. Making them takes a while, so the cache keeps them."""
 
 import hashlib
-import pickle
+import marshal
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -109,8 +109,8 @@ class Blueprint:
 
 def blueprints(subjects: Sequence[Subject]) -> list[Blueprint]:
     stored = remembered(_encoded_blueprint, subjects, lambda subject: len(subject.air.nodes) / _NODES_WORTH_A_POOL)
-    # The cache is trusted: it holds machine code too.
-    return [pickle.loads(data) for data in stored]
+    # NumPy's own format takes longer to parse than a small AIR takes to prove.
+    return [Blueprint(*(np.ndarray(*array) for array in marshal.loads(data))) for data in stored]
 
 
 class _Tape(NamedTuple):
@@ -184,7 +184,7 @@ def _encoded_blueprint(subject: Subject) -> bytes:
         np.array(list(accumulate(map(len, plan.sources), initial=0)), np.uint32),
         np.array([slots, len(plan.inputs), plan.extended_inputs, *plan.weight_ends]),
     )
-    return pickle.dumps(blueprint)
+    return marshal.dumps([(array.shape, array.dtype.str, array.tobytes()) for array in vars(blueprint).values()])
 
 
 def _schedule(chunks: Sequence[Chunk]) -> tuple[NDArray[Any], NDArray[Any], list[_Tape], int]:
