@@ -19,7 +19,7 @@ from swirlforge.compiler.kernel import Kernel
 from swirlforge.compiler.target import Target
 from swirlforge.kernels import (
     faults,
-    host_hash,
+    host_list,
     inversion,
     layouts,
     lookups,
@@ -40,7 +40,7 @@ AVX2_FEATURES = "+avx2,+fma"
 ELF_X86_64, ELF_AARCH64, ELF_CUDA = 62, 183, 190
 FULL_SIZE_N_STACK = 20
 BN254_KERNELS = {"hash_rows", "observe_digest", "product_round"}
-HOST_KERNELS = host_hash.host_kernels(BabyBearPoseidon2())
+HOST_KERNELS = host_list.host_kernels(BabyBearPoseidon2())
 
 
 def requests_of(key, tier):

@@ -8,6 +8,7 @@ from swirlforge.cli.errors import explaining
 from swirlforge.cli.files import read_key
 from swirlforge.cli.report import counted, duration
 from swirlforge.cli.terminal import progress, say
+from swirlforge.kernels.host_list import compile_host_kernels
 from swirlforge.runtime.cache_files import cache_folder, check_writable
 
 
@@ -18,8 +19,8 @@ def run(key_path: Path, device: str) -> None:
         check_writable()
     start = perf_counter()
     with progress("compiling"):
-        # Checking the key's pre-hash compiles the verifier's kernels.
         key = read_key(key_path)
+        compile_host_kernels(key.hash)
         prover = Prover(key, device, "compiled")
         prover.compile()
     spent = duration(perf_counter() - start)

@@ -1,19 +1,15 @@
 """The hash configuration for the host: the same kernels, compiled for this CPU, on arrays of canonical values."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from swirlforge.compiler.control import lane, lanes, loop, warp_barrier, worker
-from swirlforge.compiler.kernel import Kernel, kernel
+from swirlforge.compiler.kernel import kernel
 from swirlforge.compiler.memory import Ptr
 from swirlforge.compiler.values import Bool, Int, Var, cast, select
 from swirlforge.kernels.field import F
 from swirlforge.kernels.hashing import HASHERS, TRANSCRIPT_WORDS, Hasher
-from swirlforge.kernels.host_formulas import combine_rows, run_operations
-from swirlforge.kernels.host_launch import host_code, host_function
-from swirlforge.kernels.host_rows import FORMULAS, apply_formula
+from swirlforge.kernels.host_launch import host_function
 from swirlforge.kernels.transcript import observe_digest
 from swirlforge.protocol.field import Words
 from swirlforge.protocol.hashing import DIGEST_WORDS, HashName
@@ -72,24 +68,11 @@ def exchange_canonical(
         (words + observed)[i] = (values + observed)[i].to_int()
 
 
-def host_kernels(hasher: Hasher) -> list[tuple[Kernel, tuple[Any, ...]]]:
-    """All that reading a key and verifying can call, each with its specialisation."""
-    hashing = [hash_row_major, climb_paths, exchange_canonical] + [observe_digest] * (not hasher.digests_are_fields)
-    return [
-        *((body, (hasher,)) for body in hashing),
-        *((apply_formula, (name,)) for name in FORMULAS),
-        *((body, ()) for body in (combine_rows, run_operations)),
-    ]
-
-
 class HostHash:
     """See `protocol.hashing.Hash`."""
 
     def __init__(self, name: HashName = "babybear") -> None:
         self._hasher = HASHERS[name]
-        # So a cache in which a key has been read serves its verifier too. Each is linked only at its first call.
-        for body, specialisation in host_kernels(self._hasher):
-            host_code(body, *specialisation)
 
     def hash_rows(self, rows: Words, /) -> Words:
         count, width = rows.shape
