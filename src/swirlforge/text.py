@@ -1,4 +1,4 @@
-"""Users' text in messages."""
+"""Users' text, sizes and counts in messages."""
 
 from collections.abc import Sequence
 from difflib import get_close_matches
@@ -14,3 +14,13 @@ def printable(text: str) -> str:
 def suggestion(name: str, names: Sequence[str]) -> str:
     close = get_close_matches(name, names, 1)
     return f"did you mean {close[0]!r}?" if close else f"the names are {', '.join(map(repr, names[:20]))}"
+
+
+def size(byte_count: int) -> str:
+    if byte_count < 2**20:
+        return f"{byte_count / 2**10:.0f} KiB"
+    return f"{byte_count / 2**30:.2f} GiB" if byte_count >= 2**30 else f"{byte_count / 2**20:.1f} MiB"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

@@ -13,9 +13,10 @@ from time import perf_counter
 from swirlforge import Job, LoadedTraces, Memory, Profile, Prover, Tier, Trace, WrongTraceError, load_job, verify
 from swirlforge.cli.errors import UsageError
 from swirlforge.cli.files import check_writable, write_whole
-from swirlforge.cli.report import counted, duration, profile_lines, size
+from swirlforge.cli.report import duration, profile_lines
 from swirlforge.cli.terminal import progress, say
 from swirlforge.errors import DeviceError
+from swirlforge.text import counted, size
 
 
 @dataclass(frozen=True)

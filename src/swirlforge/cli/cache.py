@@ -2,8 +2,8 @@
 
 from swirlforge.cli.errors import explaining
 from swirlforge.cli.terminal import say
-from swirlforge.inspection.wording import counted, size
 from swirlforge.runtime import cache_files
+from swirlforge.text import counted, size
 
 
 def run(clear: bool) -> None:

@@ -6,10 +6,11 @@ from time import perf_counter
 from swirlforge import Prover
 from swirlforge.cli.errors import explaining
 from swirlforge.cli.files import read_key
-from swirlforge.cli.report import counted, duration
+from swirlforge.cli.report import duration
 from swirlforge.cli.terminal import progress, say
 from swirlforge.kernels.host_list import compile_host_kernels
 from swirlforge.runtime.cache_files import cache_folder, check_writable
+from swirlforge.text import counted
 
 
 def run(key_path: Path, device: str) -> None:

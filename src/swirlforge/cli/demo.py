@@ -6,9 +6,10 @@ from time import perf_counter
 import swirlforge
 from swirlforge import Tier, verify
 from swirlforge.cli.prove import load, prove_loaded, read_job
-from swirlforge.cli.report import counted, duration, profile_lines
+from swirlforge.cli.report import duration, profile_lines
 from swirlforge.cli.terminal import progress, say
 from swirlforge.protocol.soundness import bits_text
+from swirlforge.text import counted
 
 _FOLDER = Path(swirlforge.__file__).with_name("demo")
 

@@ -8,8 +8,9 @@ from swirlforge import Job, LoadedTraces, Memory, Profile, Prover, Tier, load_jo
 from swirlforge.cli.errors import UsageError
 from swirlforge.cli.files import check_writable, write_whole
 from swirlforge.cli.prove_many import prove_many
-from swirlforge.cli.report import counted, duration, profile_lines
+from swirlforge.cli.report import duration, profile_lines
 from swirlforge.cli.terminal import note, progress
+from swirlforge.text import counted
 
 
 class Proved(NamedTuple):

@@ -12,9 +12,10 @@ from tqdm import tqdm
 from swirlforge import Memory, Tier
 from swirlforge.cli.errors import UsageError, explaining
 from swirlforge.cli.files import check_writable, write_whole
-from swirlforge.cli.report import counted, duration
+from swirlforge.cli.report import duration
 from swirlforge.cli.terminal import note
 from swirlforge.cluster import prove_jobs
+from swirlforge.text import counted
 
 
 def prove_many(

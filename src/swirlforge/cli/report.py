@@ -1,11 +1,9 @@
-"""Times, sizes and profiles as text."""
+"""Times and profiles as text."""
 
 from collections.abc import Mapping
 
-from swirlforge.inspection.wording import counted, size
 from swirlforge.prover.profile import Profile
-
-__all__ = ["counted", "duration", "profile_lines", "size"]
+from swirlforge.text import size
 
 
 def duration(seconds: float) -> str:

@@ -9,12 +9,11 @@ from pathlib import Path
 from swirlforge import InvalidKeyError, Statement, SwirlforgeError, verify
 from swirlforge.cli.errors import UsageError
 from swirlforge.cli.files import read_key, read_named_key, read_proof
-from swirlforge.cli.report import counted
 from swirlforge.cli.terminal import progress, say
 from swirlforge.protocol.key import Key, air_label, air_names
 from swirlforge.protocol.naming import public_value_name
 from swirlforge.protocol.soundness import bits_text
-from swirlforge.text import printable
+from swirlforge.text import counted, printable
 
 
 def run(key_path: Path, proof_path: Path, as_json: bool) -> None:

@@ -13,11 +13,12 @@ from tqdm import tqdm
 from swirlforge import ProofRejectedError, SwirlforgeError, Tier
 from swirlforge.cli.errors import UsageError, explaining
 from swirlforge.cli.files import check_writable, is_stream, write_whole
-from swirlforge.cli.report import counted, duration
+from swirlforge.cli.report import duration
 from swirlforge.cli.terminal import note, progress, say
 from swirlforge.cluster.store import Store
 from swirlforge.protocol import limits
 from swirlforge.reading import read_within
+from swirlforge.text import counted
 from swirlforge.vm import Guest, GuestProver
 from swirlforge.vm.guest import DEFAULT_CONFIG
 from swirlforge.vm.inputs import read_inputs

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from swirlforge.inspection.summary import AirSummary, Cost, Summary, summarize
 from swirlforge.inspection.tables import Block, Cell, Table, as_html, as_text
-from swirlforge.inspection.wording import counted, size
 from swirlforge.protocol.key import Key, Params, air_label, air_names
 from swirlforge.protocol.proof_layout import proof_size
 from swirlforge.protocol.shape import Shape
 from swirlforge.protocol.soundness import bits_text, key_soundness
-from swirlforge.text import printable
+from swirlforge.text import counted, printable, size
 
 _MOST_LISTED = 8
 

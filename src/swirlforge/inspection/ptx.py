@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from swirlforge.compiler.ptx import emit_ptx
 from swirlforge.compiler.target import Target
-from swirlforge.inspection.wording import counted
 from swirlforge.protocol.key import Key
 from swirlforge.prover.prover import Prover, Tier
 from swirlforge.runtime.cache import Request
 from swirlforge.runtime.cpu import CpuDevice
+from swirlforge.text import counted
 
 _H100 = Target("sm_90", fast_f64=True)
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from swirlforge.air.chunks import Chunk
 from swirlforge.air.plan import Kind, Plan, Source
 from swirlforge.air.tape import Operand, RuleOp, Slot, schedule
-from swirlforge.inspection.wording import counted
 from swirlforge.protocol.formulas import leaf_text
 from swirlforge.protocol.key import Key
 from swirlforge.protocol.naming import bus_name, column_name, public_value_name
 from swirlforge.protocol.nodes import Constant, Entry, Selector, Variable
 from swirlforge.prover.blueprint import TAPE_BUDGET
+from swirlforge.text import counted
 
 _FORMS = {RuleOp.ADD: "{} + {}", RuleOp.SUB: "{} - {}", RuleOp.MUL: "{} * {}", RuleOp.NEG: "-{}", RuleOp.READ: "{}"}
 
