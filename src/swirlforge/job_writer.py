@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from swirlforge.arrays.tables import Table
 from swirlforge.arrays.transfer import Transfer
@@ -17,7 +16,7 @@ from swirlforge.protocol.key import Key, air_names
 from swirlforge.protocol.key_codec import encode_key
 from swirlforge.protocol.metadata_codec import encode_metadata
 from swirlforge.protocol.npy import write_words
-from swirlforge.protocol.trace import FittedTrace, Integers, fit_traces
+from swirlforge.protocol.trace import FittedTrace, Integers, Traces, fit_traces
 from swirlforge.prover.loading import bring
 from swirlforge.runtime.choose import open_device
 from swirlforge.runtime.device import words_at
@@ -29,7 +28,7 @@ _WORDS_AT_ONCE = 1 << 15
 def save_job(
     folder: str | PathLike[str],
     key: Key,
-    traces: Mapping[Any, Any],
+    traces: Traces,
     names: Sequence[str] = (),
     *,
     overwrite: bool = False,

@@ -50,7 +50,7 @@ class JobWorker:
 
 
 def prove_jobs(
-    folders: Sequence[Path],
+    folders: Sequence[str | os.PathLike[str]],
     *,
     device: str = "auto",
     tier: Tier = "auto",

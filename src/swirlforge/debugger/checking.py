@@ -20,7 +20,7 @@ from swirlforge.kernels.field import to_montgomery
 from swirlforge.kernels.tapes import Capacity
 from swirlforge.protocol.field import P, Words
 from swirlforge.protocol.key import Key, air_label
-from swirlforge.protocol.trace import Trace, fit_traces
+from swirlforge.protocol.trace import Traces, fit_traces
 from swirlforge.prover.loading import LoadedTraces, Loader, bring, check_preprocessed, root_of
 from swirlforge.prover.matrices import Matrix
 from swirlforge.runtime.device import Device
@@ -93,7 +93,7 @@ _checkers: WeakKeyDictionary[Key | Loader, dict[Device, _Checker]] = WeakKeyDict
 
 def check(
     key: Key,
-    traces: Mapping[int, Trace] | LoadedTraces,
+    traces: Traces | LoadedTraces,
     *,
     device: str | Device = "auto",
     names: Sequence[str] = (),

@@ -1,10 +1,9 @@
 """What there is to know of a key, and of a proof for it. Its fields are those of `swirlforge inspect --json`."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from swirlforge.errors import DeviceError, InvalidJobError
 from swirlforge.protocol.hashing import HashName
@@ -14,7 +13,7 @@ from swirlforge.protocol.nodes import Entry, Variable, reached_nodes
 from swirlforge.protocol.proof_layout import proof_size
 from swirlforge.protocol.shape import Shape, build_shape
 from swirlforge.protocol.soundness import key_soundness
-from swirlforge.protocol.trace import check_traces
+from swirlforge.protocol.trace import Traces, check_traces
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ class Summary:
         return summary_html(self)
 
 
-def summarize(key: Key, traces: Mapping[Any, Any] | None = None, names: Sequence[str] = ()) -> Summary:
+def summarize(key: Key, traces: Traces | None = None, names: Sequence[str] = ()) -> Summary:
     """Describe a key. Traces give the heights for a proof's size and memory; their values are not read."""
     names, bits = tuple(names) or air_names(key), key_soundness(key)
     heights: dict[int, int] = {}

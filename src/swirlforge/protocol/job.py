@@ -10,7 +10,6 @@ from pathlib import Path
 
 from swirlforge.errors import InvalidJobError, InvalidKeyError, OutOfMemoryError
 from swirlforge.protocol import limits, npy
-from swirlforge.protocol.hashing import Hash
 from swirlforge.protocol.job_files import ARCHIVE, ARRAY_NAME, KEY, METADATA, NAMES, files_in, is_trace_file
 from swirlforge.protocol.key import Key, air_label, air_names
 from swirlforge.protocol.key_codec import load_key
@@ -36,18 +35,18 @@ class Job:
     """The present AIRs' traces, by AIR index."""
 
 
-def load_job(folder: str | PathLike[str], hasher: Hash | None = None) -> Job:
+def load_job(folder: str | PathLike[str]) -> Job:
     """Read a job folder and check that its traces fit its key. Loose arrays are mapped into memory, not read."""
-    return _read_job(Path(folder), hasher, inflating=True)
+    return _read_job(Path(folder), inflating=True)
 
 
 def outline_job(folder: Path) -> Job:
     """For its sizes alone: an archive's arrays are not read, and zeros stand in for them."""
-    return _read_job(folder, None, inflating=False)
+    return _read_job(folder, inflating=False)
 
 
-def _read_job(folder: Path, hasher: Hash | None, inflating: bool) -> Job:
-    key, names = load_named_key(folder, hasher)
+def _read_job(folder: Path, inflating: bool) -> Job:
+    key, names = load_named_key(folder)
     files = job_files(folder)
     loose = sorted(name for name in files.keys() - {_NOT_A_TRACE} if name.endswith(".npy") and name[0] != ".")
     if ARCHIVE in files:
@@ -64,12 +63,12 @@ def _read_job(folder: Path, hasher: Hash | None, inflating: bool) -> Job:
     return _checked_job(key, names, _needed(key, names, arrays))
 
 
-def load_named_key(folder: Path, hasher: Hash | None = None) -> tuple[Key, tuple[str, ...]]:
+def load_named_key(folder: Path) -> tuple[Key, tuple[str, ...]]:
     """A job's key with its metadata, and its AIRs' names. It needs no traces."""
     files = job_files(folder)
     if KEY not in files:
         raise InvalidJobError(f"{folder} is not a job folder: it has no key.vk")
-    key = load_key(files[KEY], hasher)
+    key = load_key(files[KEY])
     if METADATA in files:
         key = replace(key, metadata=_read_metadata(files[METADATA], key))
     return key, _read_names(files[NAMES], len(key.airs)) if NAMES in files else air_names(key)

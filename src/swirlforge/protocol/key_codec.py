@@ -38,22 +38,22 @@ _BESIDE_MESSAGE = 4
 """An interaction's other integers: the message's length, the count, the bus and the weight."""
 
 
-def load_key(path: str | PathLike[str], hasher: Hash | None = None) -> Key:
+def load_key(path: str | PathLike[str]) -> Key:
     """Read a key from a file."""
     try:
         with open(path, "rb") as file:
-            return decode_key(file.read(limits.KEY_BYTES.most + 1), hasher)
+            return decode_key(file.read(limits.KEY_BYTES.most + 1))
     except OSError as error:
         raise InvalidKeyError(f"cannot read the key {path}: {error.strerror}") from None
     except InvalidKeyError as error:
         raise InvalidKeyError(f"{path}: {error}") from None
 
 
-def decode_key(data: bytes, hasher: Hash | None = None) -> Key:
+def decode_key(data: bytes) -> Key:
     """The key that these bytes hold. Raises InvalidKeyError, with the cause, unless it is usable."""
     try:
         limits.KEY_BYTES.check(len(data))
-        key = _recognise(data, hasher)
+        key = _recognise(data)
     except InvalidKeyError as error:
         is_proof = data.startswith(struct.pack("<I", CODEC_VERSION))
         cause = "it looks like a proof" if is_proof else error
@@ -99,7 +99,7 @@ def pre_hash(body: bytes, hasher: Hash | None = None) -> Digest:
     return tuple((hasher or default_hash()).hash_rows(message[None])[0].tolist())
 
 
-def _recognise(data: bytes, hasher: Hash | None) -> Key:
+def _recognise(data: bytes) -> Key:
     """Read the key in the configuration whose pre-hash it ends with. Failing that, raise the likelier one's error."""
     # A BN254 key ends with the byte 32 and that many more. So does a BabyBear key, once in some thousands.
     may_be_bn254 = data[-DIGEST_BYTES - 1 : -DIGEST_BYTES] == bytes([DIGEST_BYTES])
@@ -111,7 +111,7 @@ def _recognise(data: bytes, hasher: Hash | None) -> Key:
         except InvalidKeyError as error:
             errors.append(error)
             continue
-        if key.pre_hash == pre_hash(data[:body_size], hasher or default_hash(hash)):
+        if key.pre_hash == pre_hash(data[:body_size], default_hash(hash)):
             return key
         errors.insert(0, InvalidKeyError("its pre-hash does not match its content, so it is damaged"))
     raise errors[0]

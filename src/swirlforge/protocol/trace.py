@@ -37,6 +37,10 @@ class Trace:
         return (self.common, *([] if self.preprocessed is None else [self.preprocessed]), *self.cached)
 
 
+Traces = Mapping[Any, Any]
+"""By AIR index or name, a `Trace`, or a common part that stands for one."""
+
+
 class FittedTrace(NamedTuple):
     """A trace whose sizes fit its AIR."""
 
@@ -46,11 +50,11 @@ class FittedTrace(NamedTuple):
 
 
 def fit_traces(
-    key: Key, traces: Mapping[int, Trace], names: Sequence[str] = (), consumer: Consumer | None = None
+    key: Key, traces: Traces, names: Sequence[str] = (), consumer: Consumer | None = None
 ) -> tuple[Shape, dict[int, FittedTrace]]:
     """The shape of their proof, and the traces by AIR index. Raises InvalidJobError unless they fit the key.
 
-    It reads no matrix. The keys of `traces` are the AIRs' indices or names.
+    It reads no matrix.
     """
     # One that was put together in Python has had no check yet.
     key.check()
@@ -74,7 +78,7 @@ def fit_traces(
     return build_shape(key, log_heights, names), fitted
 
 
-def check_traces(key: Key, traces: Mapping[int, Trace], names: Sequence[str] = ()) -> Shape:
+def check_traces(key: Key, traces: Traces, names: Sequence[str] = ()) -> Shape:
     """The shape of the proof of these traces. Raises InvalidJobError unless they fit the key. It reads no matrix."""
     return fit_traces(key, traces, names)[0]
 

@@ -17,7 +17,7 @@ from swirlforge.protocol.field import Words
 from swirlforge.protocol.hashing import DIGEST_WORDS, Digest, HashName, check_hash_name
 from swirlforge.protocol.key import Key, Params, air_label
 from swirlforge.protocol.shape import Shape
-from swirlforge.protocol.trace import FittedTrace, Trace, fit_traces
+from swirlforge.protocol.trace import FittedTrace, Traces, fit_traces
 from swirlforge.prover.commit import Committer
 from swirlforge.prover.matrices import Matrices, Matrix
 from swirlforge.runtime.device import Buffer, Device
@@ -68,7 +68,7 @@ class Loader:
         self.transfer, self._compare = Transfer(self.device), self.device.kernel(compare_words)
         self.transfer.prepare()
 
-    def fit(self, traces: Mapping[int, Trace]) -> Fitted:
+    def fit(self, traces: Traces) -> Fitted:
         return Fitted(*fit_traces(self.key, traces, self.names, self.device))
 
     def stage(self, fitted: Fitted) -> list[Staged]:
@@ -164,15 +164,15 @@ def root_of(device: Device, params: Params, matrix: Matrix, hash: HashName) -> D
     return tuple(_commit(device, matrices, committer, matrix, hash)[1].tolist())
 
 
-def commit_matrix(params: Params, values: Array, device_name: str = "cpu", *, hash: HashName = "babybear") -> Digest:
+def commit_matrix(params: Params, matrix: Array, device: str = "cpu", *, hash: HashName = "babybear") -> Digest:
     """The commitment of one preprocessed or cached part, of shape (height, width)."""
     check_hash_name(hash)
-    machine = machine_for(device_name)
-    device, transfer = machine.device, machine.transfer
-    with device.turn():
-        (matrix,) = bring(transfer, [transfer.stage(table_of(values, "the matrix", consumer=device))])
-        root = root_of(device, params, matrix, hash)
+    machine = machine_for(device)
+    opened, transfer = machine.device, machine.transfer
+    with opened.turn():
+        (loaded,) = bring(transfer, [transfer.stage(table_of(matrix, "the matrix", consumer=opened))])
+        root = root_of(opened, params, loaded, hash)
         # The device lasts, and a prover will want the memory.
-        del matrix
-        device.trim()
+        del loaded
+        opened.trim()
     return root

@@ -1,6 +1,6 @@
 """The prover of one key."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from functools import partial
@@ -11,7 +11,7 @@ from swirlforge.kernels.tapes import Capacity
 from swirlforge.kernels.transcript import NO_WITNESS, UNBALANCED_BUS
 from swirlforge.protocol.key import Key
 from swirlforge.protocol.shape import Shape
-from swirlforge.protocol.trace import Trace
+from swirlforge.protocol.trace import Traces
 from swirlforge.prover.background import Background
 from swirlforge.prover.batch_skip import evaluate_cosets
 from swirlforge.prover.blueprint import Subject, blueprints
@@ -70,8 +70,8 @@ class Prover:
             self.device.ask_for_own_kernels()
             self._prepare(range(len(self.key.airs)) if airs is None else airs)
 
-    def load(self, traces: Mapping[int, Trace]) -> LoadedTraces:
-        """Copy traces, given by AIR index, to the device.
+    def load(self, traces: Traces) -> LoadedTraces:
+        """Copy traces, given by AIR index or name, to the device.
 
         Before it reads them, it raises InvalidJobError unless they fit the key, and OutOfMemoryError unless their
         proof fits the memory.
@@ -79,7 +79,7 @@ class Prover:
         with freeing_on_error():
             return self._load(self._loader.fit(traces))
 
-    def prove(self, traces: Mapping[int, Trace] | LoadedTraces, *, diagnose: bool = True) -> bytes:
+    def prove(self, traces: Traces | LoadedTraces, *, diagnose: bool = True) -> bytes:
         """The proof's bytes. Raises WrongTraceError if there is none.
 
         The error names the AIR or bus at fault. Finding it takes a while, and `diagnose=False` does without.
@@ -87,7 +87,7 @@ class Prover:
         with freeing_on_error():
             return self._load_and_prove(self._fit(traces), diagnose)
 
-    def prove_all(self, jobs: Iterable[Mapping[int, Trace]]) -> Iterator[bytes]:
+    def prove_all(self, jobs: Iterable[Traces]) -> Iterator[bytes]:
         """A proof for each set of traces, in order. Each set is taken while the one before it is proved.
 
         A GPU copies it meanwhile too, if it has room for both.
@@ -95,12 +95,12 @@ class Prover:
         with freeing_on_error():
             yield from self._prove_all(map(self._loader.fit, jobs))
 
-    def profile(self, traces: Mapping[int, Trace] | LoadedTraces, *, kernels: bool = True) -> tuple[bytes, Profile]:
+    def profile(self, traces: Traces | LoadedTraces, *, kernels: bool = True) -> tuple[bytes, Profile]:
         """Prove, and time each phase. Timing each kernel too slows a GPU down a little."""
         with self._budget.turn():
             return self._profile(self._load(self._fit(traces)), kernels)
 
-    def peak_bytes(self, traces: Mapping[int, Trace] | LoadedTraces, *, low: bool = False) -> int:
+    def peak_bytes(self, traces: Traces | LoadedTraces, *, low: bool = False) -> int:
         """The most that the device would hold while `prove` ran now, in the fast or the low mode. It reads no trace."""
         given = self._fit(traces)
         with self.device.turn():
@@ -126,7 +126,7 @@ class Prover:
         phases.ask_for_interpreters()
         self.device.compile()
 
-    def _fit(self, traces: Mapping[int, Trace] | LoadedTraces) -> Fitted | LoadedTraces:
+    def _fit(self, traces: Traces | LoadedTraces) -> Fitted | LoadedTraces:
         if not isinstance(traces, LoadedTraces):
             return self._loader.fit(traces)
         if traces.loader is not self._loader:
