@@ -80,7 +80,7 @@ def _arrays(key: Key, traces: Mapping[int, FittedTrace], transfer: Transfer) -> 
 def _canonical(table: Table, transfer: Transfer) -> Words:
     """Read as the prover reads it, with the same refusals."""
     if any(piece.place is None for piece in table.pieces):
-        raise InvalidJobError(f"{table.what}: it is in a prover's memory; save `prover.load(traces).traces` instead")
+        raise InvalidJobError(f"{table.what}: it is in a prover's memory; pass a copy on the host instead")
     (matrix,) = bring(transfer, [transfer.stage(table)], borrow=False)
     words = words_at(matrix.cells.address, table.width * table.height, matrix.cells)
     for start in range(0, words.size, _WORDS_AT_ONCE):

@@ -15,7 +15,7 @@ from swirlforge.cli.vm_arguments import add_vm_commands
 
 _STATUSES = (
     "Exit status: 0 done; 1 the proof is rejected, the trace is wrong or a nox formula fails; "
-    "2 bad usage, or an unusable key, job or device."
+    "2 bad usage, an unusable key, job, file or device, or too little memory."
 )
 _JOB = "a folder with key.vk, and traces.npz or loose .npy files"
 _KEY = "a verifying key, or a job folder that holds one"
@@ -61,7 +61,9 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
     check = command("check", "find the constraints and buses that a job's traces break")
     check.add_argument("folder", metavar="JOB", type=Path, help=_JOB)
     add_device_option(check)
-    check.add_argument("--limit", metavar="N", type=positive, default=10, help="failures to show (default: 10)")
+    check.add_argument(
+        "--limit", metavar="N", type=positive, default=10, help="failures to show of each kind (default: %(default)s)"
+    )
     check.add_argument("--json", dest="as_json", action="store_true", help="print a line of JSON for each failure")
 
     inspect = command("inspect", "describe a key or a job: its AIRs, buses, costs and soundness")

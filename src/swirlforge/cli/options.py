@@ -19,8 +19,8 @@ def add_tier_option(parser: ArgumentParser, default: str) -> None:
         "--tier",
         choices=("auto", "tape", "compiled"),
         default=default,
-        help="tape interprets the constraints, compiled makes kernels for each AIR, and auto uses such kernels only "
-        "if they are in the cache (default: %(default)s)",
+        help="tape interprets the constraints, compiled makes kernels for each AIR, and auto uses such kernels once "
+        "they are in the cache or have been made in the background (default: %(default)s)",
     )
 
 

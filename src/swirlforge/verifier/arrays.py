@@ -154,7 +154,6 @@ def fold(a: Exts, b: Exts, inverse_point: Exts, alpha: Exts) -> Exts:
 def last_claim(claim: Exts, messages: ExtArray, challenges: Exts | Cut) -> Exts:
     """The claim after some sumcheck rounds. Message i is s(1), s(2), ... of the round whose challenge is at place i."""
     if not len(messages):
-        # Then the proof's size does not bound the degree, which a key may set as high as it likes.
         return claim
     scales = _lagrange_scales(messages.shape[1] + 1)
     return Exts(host_formulas.last_claim(claim.words, _row(challenges), _row(Exts(messages)), _row(scales)))
