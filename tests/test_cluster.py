@@ -75,6 +75,16 @@ def test_an_interrupted_run_resumes_unless_the_job_has_changed(tmp_path):
     assert not parts.exists()
 
 
+def test_a_job_that_a_killed_writer_has_replaced_is_proved_again(tmp_path):
+    job, parts = shutil.copytree(JOBS[0], tmp_path / "job"), tmp_path / "parts"
+    interrupted = prove_jobs([job], device="cpu", parts=parts)
+    next(interrupted)
+    interrupted.close()
+    # The new job is whole, and the old files are not gone yet.
+    shutil.copytree(JOBS[2], job / ".swirlforge-new")
+    assert [result.proof for result in prove_jobs([job], device="cpu", parts=parts)] == [EXPECTED[JOBS[2]]]
+
+
 def test_the_command_writes_a_proof_for_each_job(tmp_path):
     assert main(["prove", *map(str, JOBS), "-o", str(tmp_path / "out"), "--device", "cpu"]) == 0
     written = {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}

@@ -12,6 +12,7 @@ from swirlforge.cluster.store import Store, Stored, identity
 from swirlforge.cluster.workers import Lanes, open_workers, waiting_threads
 from swirlforge.errors import InvalidJobError, OutOfMemoryError, WrongTraceError
 from swirlforge.protocol.job import load_job
+from swirlforge.protocol.job_files import files_in
 from swirlforge.prover.prover import Memory, Prover, Tier
 from swirlforge.runtime.device import Device
 
@@ -84,7 +85,7 @@ def prove_jobs(
 def _identity(folder: Path) -> bytes:
     """Hashing gigabytes of traces would take longer than proving them, so files are known by their size and times."""
     try:
-        files = sorted((path.name, path.stat()) for path in folder.iterdir() if path.is_file())
+        files = sorted((name, path.stat()) for name, path in files_in(folder).items() if path.is_file())
     except OSError as error:
         raise InvalidJobError(f"cannot read the job folder {folder}: {error.strerror or error}") from None
     facts = (fact for name, stat in files for fact in (name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
