@@ -1,19 +1,18 @@
 """The `auto` tier of a prover that lives long: the AIRs that it proves most are compiled while the machine is idle."""
 
-import os
 from collections import Counter
 from collections.abc import Mapping
 
 from swirlforge.protocol.shape import Shape
 from swirlforge.prover.programs import AirProgram
 from swirlforge.runtime.cache import compile_when_idle
-from swirlforge.runtime.processes import Processes
+from swirlforge.runtime.processes import Processes, usable_cores
 
 _ROWS_WORTH_COMPILING = 1 << 18
 """A CPU takes about as long to prove this many rows of an AIR as to compile it."""
 _NODES_WORTH_A_PROCESS = 2000
 """Starting one takes as long as compiling these."""
-_PROCESSES = min(4, -(-(os.cpu_count() or 1) // 2))
+_MOST_PROCESSES = 4
 
 
 class Background:
@@ -49,7 +48,8 @@ class Background:
             del self._rows[program]
         self._tried.update(due)
         self._owners, self._codes = [program for program in due for _ in program.requests], {}
-        self._processes = compile_when_idle([request for program in due for request in program.requests], _PROCESSES)
+        requests = [request for program in due for request in program.requests]
+        self._processes = compile_when_idle(requests, min(_MOST_PROCESSES, -(-usable_cores() // 2)))
 
     def _adopt(self, processes: Processes) -> None:
         """An AIR with a kernel that has failed stays on the tape."""

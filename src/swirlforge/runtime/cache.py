@@ -22,7 +22,7 @@ from swirlforge.compiler.kernel import Kernel
 from swirlforge.compiler.target import Target
 from swirlforge.runtime.assemble import assemble, emit_text
 from swirlforge.runtime.cache_files import read, write
-from swirlforge.runtime.processes import Processes, Task
+from swirlforge.runtime.processes import Processes, Task, usable_cores
 
 _WORTH_A_POOL, _NODES = 8, 2000
 """Starting worker processes takes about as long as compiling this many small kernels, or nodes of an AIR."""
@@ -104,10 +104,7 @@ def _run_all(tasks: Sequence[Task], costs: list[float], label: str) -> list[byte
 
 
 def _run_on_all_cores(tasks: Sequence[Task]) -> Iterator[tuple[int, bytes]]:
-    # Unlike Python's own count, this one knows a container's quota.
-    from joblib import cpu_count
-
-    processes = Processes(tasks, cpu_count())
+    processes = Processes(tasks, usable_cores())
     try:
         for _ in tasks:
             number, result = processes.results.get()

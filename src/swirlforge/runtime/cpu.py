@@ -2,7 +2,6 @@
 
 import ctypes
 import operator
-import os
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,6 +17,7 @@ from swirlforge.runtime.crew import Crew, close_launch, open_launch, serve
 from swirlforge.runtime.device import GRAIN, Device, HostBuffer, Launch, Span, words_at
 from swirlforge.runtime.host_memory import available_host_bytes
 from swirlforge.runtime.linking import Entry, entry_address, pack_slots
+from swirlforge.runtime.processes import usable_cores
 
 _ALIGNMENT = 64
 _DRAWS_PER_THREAD = 32
@@ -41,8 +41,7 @@ class CpuDevice(Device):
     def __init__(self, threads: int | None = None) -> None:
         super().__init__()
         self.target = host_target()
-        available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self.cores = threads or available or 1
+        self.cores = threads or usable_cores()
         self.scratch_words = self.cores << 20
         self._crew = Crew(self.cores - 1)
         self._staged: list[object] = []

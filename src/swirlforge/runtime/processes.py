@@ -20,6 +20,13 @@ Task = Callable[[], bytes]
 _NICEST = 19
 
 
+def usable_cores() -> int:
+    # Unlike Python's own count, this one knows a container's quota.
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
 class Processes:
     """Starts the tasks in order. `close` ends them, and so does an exit, or dropping this object.
 
