@@ -1,5 +1,6 @@
 """Many jobs, in this process and on a local Ray instance."""
 
+import gc
 import ipaddress
 import os
 import shutil
@@ -10,13 +11,16 @@ from pathlib import Path
 
 import psutil
 import pytest
+from handmade import with_value
 
-from swirlforge import InvalidJobError
+from swirlforge import InvalidJobError, WrongTraceError, load_job, save_job
 from swirlforge.cli import main
 from swirlforge.cluster import ClusterError, prove_jobs
+from swirlforge.cluster.jobs import JobWorker
 from swirlforge.cluster.session import ray_session
 from swirlforge.cluster.store import Store, Stored, identity
 from swirlforge.cluster.workers import Lanes, open_workers
+from swirlforge.runtime.choose import open_device
 
 VECTORS = Path(__file__).resolve().parent / "vectors"
 JOBS = [VECTORS / name for name in ("fib", "mixture", "preprocessed-cached", "one-row")]
@@ -168,3 +172,15 @@ class TestOnRay:
     def test_more_workers_than_the_cluster_holds_are_refused(self):
         with pytest.raises(ClusterError, match="each worker needs a core"):
             next(prove_jobs(JOBS, device="cpu", ray=True, workers=100_000))
+
+
+def test_a_worker_quotes_each_jobs_own_names_and_keeps_few_provers(tmp_path):
+    worker, job = JobWorker(open_device("cpu"), "tape", "auto", None), load_job(JOBS[0])
+    wrong, live = with_value(job.traces, 0, "common", (3, 0), 5), []
+    for number in range(8):
+        save_job(tmp_path / str(number), job.key, wrong, [f"Name{number}"])
+        with pytest.raises(WrongTraceError, match=f"Name{number}"):
+            worker.prove(tmp_path / str(number))
+        gc.collect()
+        live.append(worker._device.live_bytes)
+    assert live[0] < live[3] == live[-1]

@@ -188,7 +188,7 @@ def batches(monkeypatch):
     """What is compiled in the background, by provers that find no AIR's kernels in the cache."""
     asked = []
     monkeypatch.setattr(programs, "cached_code", lambda _: None)
-    monkeypatch.setattr(background, "_PROCESSES", 1)
+    monkeypatch.setattr(background, "_MOST_PROCESSES", 1)
     monkeypatch.setattr(background, "compile_when_idle", lambda *a: asked.append(a[0]) or start_at_usual_priority(*a))
     return asked
 

@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from collections.abc import Callable
 from pathlib import Path
 
-from swirlforge.cli.options import add_device_option, add_memory_limit_option, add_tier_option, positive
+from swirlforge.cli.options import add_device_option, add_memory_limit_option, add_tier_option, byte_count
 from swirlforge.cli.ray_options import add_ray_options
 
 
@@ -36,8 +36,8 @@ def add_vm_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     kind.add_argument("--baseline", metavar="FILE", type=Path, help="also write OpenVM's verification baseline")
     prove.add_argument(
         "--segment-max-memory",
-        metavar="BYTES",
-        type=positive,
+        metavar="SIZE",
+        type=byte_count,
         help="cut a segment where OpenVM's prover would need this much memory (default: 15 GiB)",
     )
     add_device_option(prove)

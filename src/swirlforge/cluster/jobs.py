@@ -11,13 +11,15 @@ from typing import NamedTuple
 from swirlforge.cluster.store import Store, Stored, identity
 from swirlforge.cluster.workers import Lanes, open_workers, waiting_threads
 from swirlforge.errors import InvalidJobError, OutOfMemoryError, WrongTraceError
-from swirlforge.protocol.job import load_job
+from swirlforge.protocol.job import Job, load_job
 from swirlforge.protocol.job_files import files_in
 from swirlforge.prover.prover import Memory, Prover, Tier
 from swirlforge.runtime.device import Device
 
 _LANES = Lanes(on_cpu=1, on_gpu=3)
 """On a GPU, jobs are read while another is proved."""
+_MOST_PROVERS = 4
+"""Each keeps tables and commitments on the device. One guest's app and recursion keys fit."""
 
 
 class JobProof(NamedTuple):
@@ -32,13 +34,20 @@ class JobWorker:
         self._device = device
         self._open = partial(Prover, device=device, tier=tier, memory=memory, memory_limit=memory_limit)
         self._provers: dict[object, Prover] = {}
+        """The last one used comes last."""
+
+    def _prover_for(self, job: Job) -> Prover:
+        # Two jobs of one key may give it different names and source lines, which errors quote.
+        known_by = job.key.pre_hash, tuple(job.names), repr(job.key.metadata)
+        prover = self._provers[known_by] = self._provers.pop(known_by, None) or self._open(job.key, names=job.names)
+        if len(self._provers) > _MOST_PROVERS:
+            del self._provers[next(iter(self._provers))]
+        return prover
 
     def prove(self, folder: Path) -> tuple[bytes, float]:
         job = load_job(folder)
         with self._device.turn():
-            if (prover := self._provers.get(job.key.pre_hash)) is None:
-                prover = self._provers[job.key.pre_hash] = self._open(job.key, names=job.names)
-            start = perf_counter()
+            prover, start = self._prover_for(job), perf_counter()
             try:
                 loaded = prover.load(job.traces)
                 # So that the traces are in memory only once.
