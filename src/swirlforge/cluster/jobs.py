@@ -39,7 +39,8 @@ class JobWorker:
     def _prover_for(self, job: Job) -> Prover:
         # Two jobs of one key may give it different names and source lines, which errors quote.
         known_by = job.key.pre_hash, tuple(job.names), repr(job.key.metadata)
-        prover = self._provers[known_by] = self._provers.pop(known_by, None) or self._open(job.key, names=job.names)
+        prover = self._provers.pop(known_by) if known_by in self._provers else self._open(job.key, names=job.names)
+        self._provers[known_by] = prover
         if len(self._provers) > _MOST_PROVERS:
             del self._provers[next(iter(self._provers))]
         return prover
