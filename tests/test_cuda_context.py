@@ -4,6 +4,7 @@ import ctypes
 import gc
 import os
 import threading
+from functools import cache
 from itertools import count
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from vectors_index import VECTORS, job_of
 
 from swirlforge import DeviceError, OutOfMemoryError, P, Prover, check, columns, commit_matrix, library, nox
+from swirlforge.arrays import machines
 from swirlforge.runtime import device as device_module
 from swirlforge.runtime.choose import open_device
 
@@ -75,6 +77,8 @@ class FakeDriver:
 
 @pytest.fixture
 def driver(monkeypatch):
+    # Shared devices must not outlast the driver that they were opened on.
+    monkeypatch.setattr(machines, "_named", cache(machines._named.__wrapped__))
     return FakeDriver(monkeypatch)
 
 

@@ -1,6 +1,7 @@
 """The prover knows its peak memory beforehand, keeps within what there is, and survives running out."""
 
 import gc
+import os
 import pickle
 import subprocess
 import sys
@@ -332,3 +333,11 @@ def test_the_arena_never_overlaps_buffers_nor_has_more_pages_than_were_once_in_u
         # A page that the system has taken back reads as zeros.
         assert sys.platform != "linux" or GRAIN * sum(bool(words_at(grain, 1)[0]) for grain, _ in marked) <= most
     assert all(words_at(address, 1)[0] == 1 + address % P for address in live)
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_process_with_many_devices_can_still_fork():
+    buffers = [CpuDevice(1).empty(1 << 20) for _ in range(16)]
+    if not (child := os.fork()):
+        os._exit(len(buffers))
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 16

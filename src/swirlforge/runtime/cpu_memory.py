@@ -13,6 +13,8 @@ from swirlforge.runtime.device import GRAIN
 from swirlforge.runtime.host_memory import address_space_limits, available_host_bytes
 
 _MOST_SPARE = 1 << 35
+_NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
+"""MAP_NORESERVE. Without it a few blocks count as more than the machine's memory, and the process cannot fork."""
 _UNTOUCHED, _OFFERED, _FREED, _USED = b"-ofU"
 """The states of a grain. An offered one has pages unless the system has run short, and a freed one has them."""
 _WITHOUT_USED = bytes.maketrans(b"of", b"--")
@@ -23,7 +25,7 @@ class _Block:
 
     def __init__(self, grains: int) -> None:
         try:
-            self._memory = mmap.mmap(-1, (grains + 1) * GRAIN, access=mmap.ACCESS_COPY)
+            self._memory = mmap.mmap(-1, (grains + 1) * GRAIN, mmap.MAP_PRIVATE | _NO_RESERVE)
         except (OSError, OverflowError):
             raise MemoryError from None
         if sys.platform == "linux":
