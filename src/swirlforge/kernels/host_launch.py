@@ -10,18 +10,10 @@ from numpy.typing import NDArray
 
 from swirlforge.compiler.kernel import Kernel
 from swirlforge.runtime.assemble import host_target
-from swirlforge.runtime.cache import Request, compile_all
-from swirlforge.runtime.linking import Entry, entry_address, pack_slots
+from swirlforge.runtime.linking import Entry, host_address, pack_slots
 
 Memory = NDArray[Any] | bytearray
 _MEMORY = (np.ndarray, bytearray)
-
-
-@cache
-def host_code(kernel: Kernel, *specialisation: Any) -> bytes:
-    """These kernels are too small to pay for a pool of processes, so each is compiled by itself."""
-    (code,) = compile_all([Request(kernel, specialisation, host_target())])
-    return code
 
 
 @cache
@@ -30,7 +22,7 @@ def host_function(kernel: Kernel, *specialisation: Any) -> Callable[..., None]:
 
     A verifier makes some hundred short calls, for which a device's bookkeeping would take longer than the work.
     """
-    entry = Entry(entry_address(kernel.name, host_code(kernel, *specialisation)))
+    entry = Entry(host_address(kernel, *specialisation))
     lanes = kernel.lanes(host_target())
 
     def call(items: int, *arguments: int | Memory) -> None:

@@ -6,10 +6,10 @@ from swirlforge.compiler.kernel import Kernel
 from swirlforge.kernels.hashing import HASHERS, Hasher
 from swirlforge.kernels.host_formulas import combine_rows, run_operations
 from swirlforge.kernels.host_hash import climb_paths, exchange_canonical, hash_row_major
-from swirlforge.kernels.host_launch import host_code
 from swirlforge.kernels.host_rows import FORMULAS, apply_formula
 from swirlforge.kernels.transcript import observe_digest
 from swirlforge.protocol.hashing import HashName
+from swirlforge.runtime.linking import host_code
 
 
 def host_kernels(hasher: Hasher) -> list[tuple[Kernel, tuple[Any, ...]]]:

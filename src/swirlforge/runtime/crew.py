@@ -15,9 +15,7 @@ from swirlforge.compiler.control import call_host, repeat_while, when
 from swirlforge.compiler.kernel import Kernel, kernel
 from swirlforge.compiler.memory import Ptr
 from swirlforge.compiler.values import Int, Var, Wide
-from swirlforge.runtime.assemble import host_target
-from swirlforge.runtime.cache import Request, compile_all
-from swirlforge.runtime.linking import Entry, entry_address, pack_slots
+from swirlforge.runtime.linking import Entry, host_address, pack_slots
 
 # The mailbox, in 64-bit words. `_OPEN` is the number of the launch that helpers may join, or 0.
 _OPEN, _ENTRY, _SLOTS, _INSIDE, _MAILBOX_WORDS = 0, 1, 2, 16, 32
@@ -62,8 +60,7 @@ def serve(mailbox: Ptr[Wide], give_way: Wide) -> None:
 
 @cache
 def _function(kernel: Kernel) -> Any:
-    (code,) = compile_all([Request(kernel, (), host_target())])
-    return Entry(entry_address(kernel.name, code))
+    return Entry(host_address(kernel))
 
 
 def _address(function: Any) -> int:
@@ -77,7 +74,7 @@ class _Post:
         self.mailbox = (ctypes.c_uint64 * _MAILBOX_WORDS)()
         self.arguments = ctypes.addressof(self.mailbox), _address(ctypes.CDLL(None).sched_yield)
         self.news = threading.Condition()
-        self.launches, self.is_dismissed, self._process = 0, False, os.getpid()
+        self.launches, self.is_dismissed, self.process = 0, False, os.getpid()
 
     def help(self) -> None:
         while not self.is_dismissed:
@@ -88,7 +85,7 @@ class _Post:
 
     def dismiss(self) -> None:
         # After a fork, the lock may belong to a thread that is gone.
-        if os.getpid() == self._process:
+        if os.getpid() == self.process:
             with self.news:
                 self.is_dismissed = True
                 self.news.notify_all()
@@ -99,21 +96,21 @@ class Crew:
 
     def __init__(self, helpers: int) -> None:
         self._helpers = helpers
-        self._posts: dict[int, _Post] = {}
-        """By process, since a fork takes no threads along."""
+        self._post: _Post | None = None
 
     def _hire(self) -> _Post:
         post = _Post()
         weakref.finalize(self, post.dismiss)
-        _function(serve)
+        _function(serve)  # Or each helper would compile it.
         for _ in range(self._helpers):
             threading.Thread(None, post.help, "swirlforge", daemon=True).start()
         return post
 
     def run(self, entry: Any, slots: ctypes.Array[ctypes.c_uint64]) -> None:
-        if (process := os.getpid()) not in self._posts:
-            self._posts[process] = self._hire()
-        post, close = self._posts[process], _function(close_launch)
+        # A fork takes no threads along.
+        if self._post is None or self._post.process != os.getpid():
+            self._post = self._hire()
+        post, close = self._post, _function(close_launch)
         closing = pack_slots(1, 1, post.arguments)
         try:
             with post.news:

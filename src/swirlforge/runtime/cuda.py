@@ -18,12 +18,10 @@ from swirlforge.arrays.dlpack import CUDA
 from swirlforge.compiler.kernel import Kernel
 from swirlforge.compiler.target import Target
 from swirlforge.errors import DeviceError
-from swirlforge.runtime.assemble import host_target
-from swirlforge.runtime.cache import Request, compile_all
 from swirlforge.runtime.cuda_driver import Resources, check, driver_version, find_gpu
 from swirlforge.runtime.cuda_memory import PinnedArena, Pool, Uploader
 from swirlforge.runtime.device import GPU_SCRATCH_WORDS, Device, HostBuffer, Launch, Span
-from swirlforge.runtime.linking import entry_address, pack_slots
+from swirlforge.runtime.linking import host_address, pack_slots
 from swirlforge.runtime.words import copy_words
 
 _OLDEST_ARCH, _NEWEST_ARCH = 80, 121
@@ -125,8 +123,7 @@ class CudaDevice(Device):
         return HostBuffer(page.array[start : start + words], page.address + 4 * start)
 
     def host_kernel(self, kernel: Kernel, *specialisation: Any) -> Callable[..., None]:
-        (code,) = compile_all([Request(kernel, specialisation, host_target())])
-        function = entry_address(kernel.name, code)
+        function = host_address(kernel, *specialisation)
         # The driver itself calls the machine code, so it never waits for the GIL.
         enqueue = ctypes.CDLL("libcuda.so.1").cuLaunchHostFunc
         enqueue.argtypes = [ctypes.c_void_p] * 3

@@ -8,6 +8,10 @@ from functools import cache
 from itertools import count
 from typing import Any, SupportsIndex
 
+from swirlforge.compiler.kernel import Kernel
+from swirlforge.runtime.assemble import host_target
+from swirlforge.runtime.cache import Request, compile_all
+
 Entry = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
 """A kernel's entry; see `compiler.llvm`. A call releases the GIL."""
 
@@ -36,6 +40,16 @@ def entry_address(name: str, code: bytes) -> int:
             builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol(name)
             _libraries[code] = builder.link(_jit(), f"library{next(_numbers)}")
     return int(_libraries[code][name])
+
+
+def host_code(kernel: Kernel, *specialisation: Any) -> bytes:
+    """For kernels outside a device, which are too small to pay for a pool of processes."""
+    (code,) = compile_all([Request(kernel, specialisation, host_target())])
+    return code
+
+
+def host_address(kernel: Kernel, *specialisation: Any) -> int:
+    return entry_address(kernel.name, host_code(kernel, *specialisation))
 
 
 def pack_slots(workers: int, draw: int, arguments: Sequence[SupportsIndex]) -> ctypes.Array[ctypes.c_uint64]:
