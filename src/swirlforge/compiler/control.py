@@ -76,6 +76,12 @@ def fence() -> None:
     emit("fence", "void")
 
 
+def split_block() -> None:
+    """Long straight-line code should call this now and then: LLVM's time grows with the square of a block's length."""
+    if not target().is_gpu:
+        emit("split", "void")
+
+
 def call_host(function: Wide, argument: Wide | int = 0) -> Int:
     """On a CPU, call the C function at this address, once for all lanes."""
     return Int(emit("call_host", "u32", function.op, Wide.of(argument).op))

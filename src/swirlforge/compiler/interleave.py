@@ -21,7 +21,7 @@ def interleave(block: list[Op], target: Target) -> list[Op]:
     window = _WIDE_WINDOW if "+avx512f" in target.features.split(",") else _NARROW_WINDOW
     result, run = list[Op](), list[Op]()
     for op in block:
-        if op.body is None and op.code != "exit_unless":
+        if op.body is None and op.code not in ("exit_unless", "split"):
             run.append(op)
         else:
             op.body = op.body and interleave(op.body, target)

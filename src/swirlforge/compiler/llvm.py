@@ -180,6 +180,11 @@ class _Emitter:
             text.lines.append(f"ret {self._vector(op.args[0])}")
         elif op.code == "fence":
             text.lines.append("fence seq_cst")
+        elif op.code == "split":
+            # No launch has 0 workers, but LLVM cannot know, and so keeps the branch.
+            end = text.fresh("L")
+            self._branch_unless(text.binary("icmp eq", typed("i32", 0, "%workers"), 0), end)
+            text.lines.append(f"fence seq_cst\nbr label %{end}\n{end}:")
         elif op.code in ("load", "store"):
             self._runs[op] = self._memory(op)
 

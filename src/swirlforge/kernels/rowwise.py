@@ -6,12 +6,12 @@ import hashlib
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn, Self
 
-from swirlforge.compiler.control import target, when
+from swirlforge.compiler.control import split_block, target
 from swirlforge.compiler.ir import Builder, Op, Program, Type
 from swirlforge.compiler.kernel import kernel, subroutine
 from swirlforge.compiler.memory import Ptr
@@ -21,10 +21,7 @@ from swirlforge.kernels.field import F
 from swirlforge.protocol.field import P
 from swirlforge.runtime.schedule import mapped
 
-_CPU_BLOCK_STEPS = 48
-"""LLVM's time grows faster than a block, so a long function is cut into many."""
-_MOST_CPU_BLOCKS = 150
-"""Each lies inside the one before it, and the compiler's passes recurse."""
+_BLOCK_STEPS = 48
 _MOST_INLINE_CPU_STEPS = 2500
 """A longer function calls the field's arithmetic. That compiles ten times as fast, and runs up to twice as long."""
 _EXACT_OPERATIONS = {"div", "rem", "shl", "shr", "min", "lt", "le", "eq", "ne"}
@@ -277,17 +274,14 @@ def fill_rows(recording: Recording, /, height: Int, results: Ptr[Int], arguments
     columns_of = defaultdict(list)
     for column, number in enumerate(recording.outputs):
         columns_of[number].append(column)
-    block_steps = max(_CPU_BLOCK_STEPS, len(recording.steps) // _MOST_CPU_BLOCKS)
     for row in mapped(height):
         ops: list[Op] = []
-        with ExitStack() as blocks:
-            for number, step in enumerate(recording.steps):
-                if number % block_steps == block_steps - 1 and not target().is_gpu:
-                    # Always true, but LLVM cannot know.
-                    blocks.enter_context(when(arguments[0].low != number))
-                ops.append(_replay(step, [ops[arg] for arg in step.args], field, arguments + 1, height, row))
-                for column in columns_of.get(number, ()):
-                    results.advance(column, height)[row] = Int(field["to_int"](ops[-1]))
+        for number, step in enumerate(recording.steps):
+            if (number + 1) % _BLOCK_STEPS == 0:
+                split_block()
+            ops.append(_replay(step, [ops[arg] for arg in step.args], field, arguments + 1, height, row))
+            for column in columns_of.get(number, ()):
+                results.advance(column, height)[row] = Int(field["to_int"](ops[-1]))
 
 
 def _replay(step: Step, args: list[Op], field: _Arithmetic, arguments: Ptr[Wide], height: Int, row: Int) -> Op:

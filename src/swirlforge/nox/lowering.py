@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import NamedTuple
 
-from swirlforge.compiler.control import lane, lanes, repeat_while, target, when, worker
+from swirlforge.compiler.control import lane, lanes, repeat_while, split_block, target, when, worker
 from swirlforge.compiler.kernel import kernel, subroutine
 from swirlforge.compiler.memory import Ptr
 from swirlforge.compiler.target import Target
@@ -27,8 +27,7 @@ _SIZES = {ADD: 0.3, SUB: 0.3, MUL: 1, INV: 8}
 _SMALL = 0.15
 _MOST_INLINE = 100
 """In a larger formula the arithmetic is called, as LLVM takes milliseconds for each inlined product."""
-_CPU_BLOCK_STEPS = 256
-"""LLVM's time grows with the square of a block's length, so a branch that is never taken ends each."""
+_BLOCK_STEPS = 256
 _SMALLEST_SKIPPED = 3
 """A smaller arm of a branch runs in every lane, and its effects are selected."""
 _DEEPEST_SKIPPED = 16
@@ -98,10 +97,8 @@ class _Tracer:
 
     def run(self) -> Outcome:
         for number, step in enumerate(self._residual.steps, 1):
-            if number % _CPU_BLOCK_STEPS == 0 and not target().is_gpu:
-                # No budget is that large, but LLVM cannot know.
-                with when(self._deadline.high == WORD - 1):
-                    self._assign(self._failure, self._deadline)
+            if number % _BLOCK_STEPS == 0:
+                split_block()
             self._cost += step.cost
             getattr(self, f"_{step.code}")(step)
         failure = self._failure.value
