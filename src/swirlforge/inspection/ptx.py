@@ -1,16 +1,17 @@
 """The PTX of one AIR's own kernels, found without a GPU."""
 
 from collections.abc import Iterator
+from typing import Any
 
+from swirlforge.compiler.kernel import Kernel
 from swirlforge.compiler.ptx import emit_ptx
 from swirlforge.compiler.target import Target
 from swirlforge.protocol.key import Key
 from swirlforge.prover.prover import Prover, Tier
 from swirlforge.runtime.cache import Request
-from swirlforge.runtime.cpu import CpuDevice
+from swirlforge.runtime.counting import CountingDevice
+from swirlforge.runtime.device import Launcher
 from swirlforge.text import counted
-
-_H100 = Target("sm_90", fast_f64=True)
 
 
 def ptx_lines(key: Key, air_index: int) -> Iterator[str]:
@@ -25,22 +26,21 @@ def ptx_lines(key: Key, air_index: int) -> Iterator[str]:
 
 
 def _requests(key: Key, air_index: int, tier: Tier) -> dict[str, Request]:
-    device = _PretendGpu()
+    device = _Listener()
     Prover(key, device, tier).compile([air_index])
     return device.requests
 
 
-class _PretendGpu(CpuDevice):
-    """It notes the kernels that a GPU would be asked for, and neither compiles nor runs them."""
+class _Listener(CountingDevice):
+    """It notes the kernels that an H100 would be asked for."""
+
+    target = Target("sm_90", fast_f64=True)
 
     def __init__(self) -> None:
         super().__init__()
-        self.target = _H100
+        self.requests: dict[str, Request] = {}
 
-    @property
-    def requests(self) -> dict[str, Request]:
-        return {name: launcher.request for name, launcher in self._launchers.items()}
-
-    def compile(self) -> None:
-        for launcher in self._launchers.values():
-            launcher.launch = lambda workers, arguments: None
+    def kernel(self, kernel: Kernel, *specialisation: Any) -> Launcher:
+        launcher = super().kernel(kernel, *specialisation)
+        self.requests[launcher.request.key] = launcher.request
+        return launcher
