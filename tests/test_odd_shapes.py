@@ -17,6 +17,7 @@ from transfers import RADIX
 from vectors_index import job_of
 
 from swirlforge import AirBuilder, Bus, DeviceError, P, Prover, Trace, WrongTraceError, keygen
+from swirlforge.runtime.cpu import CpuDevice
 from swirlforge.runtime.words import copy_words
 
 TIERS = ["tape", "compiled"]
@@ -111,6 +112,23 @@ def test_300_airs(real_device, tier):
     rng = random.Random(0)
     sizes = [(1 << rng.randrange(7), rng.randint(1, 3), rng.randrange(2)) for _ in range(300)]
     assert_proves(*sliding_system(sizes), real_device, tier)
+
+
+def test_hundreds_of_interactions_beside_a_few(real_device):
+    """A CPU compiles the leaves of the second AIR only."""
+    crowded, bus = AirBuilder("Crowded"), Bus("bus")
+    x = crowded.columns("x", 3)
+    for shift, count in product(range(150), (x[0], -x[0])):
+        crowded.push_interaction(bus, [x[1] + shift, x[2] * (shift + 1)], count, 0)
+    key = toy_key(crowded, sliding_air("Plain", 2, bus=bus), params=PARAMS)
+    assert_proves(key, {0: Trace(sliding_trace(64, 3).common), 1: sliding_trace(128, 2)}, real_device, "compiled")
+
+
+@pytest.mark.parametrize("scratch_words", [1, 2500, 28_000, 44_000])
+def test_batches_that_end_inside_a_trace(scratch_words):
+    device = CpuDevice()
+    device.scratch_words = scratch_words
+    assert_proves(*sliding_system([(1024, 2, 1), (1024, 3, 1), (512, 3, 1), (8, 2, 0)]), device)
 
 
 @pytest.mark.parametrize("memory", ["fast", "low"])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Literal
 
-from swirlforge.compiler.control import loop, worker, workers
+from swirlforge.compiler.control import loop
 from swirlforge.compiler.kernel import kernel
 from swirlforge.compiler.memory import Ptr
 from swirlforge.compiler.values import Bool, Int, Var
@@ -13,7 +13,7 @@ from swirlforge.kernels.hashing import Hasher
 from swirlforge.kernels.sums import launch_totals
 from swirlforge.kernels.transcript import Channel
 from swirlforge.protocol.field import inverse
-from swirlforge.runtime.schedule import mapped, tile_items, tiles_of
+from swirlforge.runtime.schedule import mapped, own_tiles, tile_items, tiles_of
 
 Basis = Literal["values", "coefficients"]
 
@@ -98,7 +98,7 @@ def product_round(
     """
     channel = Channel(hasher, memory)
     sums = [Var(E.of(0), varying=True) for _ in range(2)]
-    for tile in loop(worker(), tiles_of(pairs), workers()):
+    for tile in own_tiles(tiles_of(pairs)):
         for pair in tile_items(tile, pairs):
             lines = []
             for number, fold in enumerate((_fold, _fold_weights)):

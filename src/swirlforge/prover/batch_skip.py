@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from swirlforge.air.plan import Kind
-from swirlforge.compiler.control import barrier, lane, lanes, target, when
+from swirlforge.compiler.control import barrier, lane, lanes, loop, target, when
 from swirlforge.compiler.kernel import kernel
 from swirlforge.compiler.memory import Ptr, Record
 from swirlforge.compiler.values import Int, Var, Wide, select
@@ -26,7 +26,10 @@ from swirlforge.prover.instance import E_BYTES, E_WORDS, Instance, Pyramid, Work
 from swirlforge.prover.programs import Units
 from swirlforge.prover.weights import weigh, weigh_terms
 from swirlforge.runtime.device import Buffer, Launcher, Work
-from swirlforge.runtime.schedule import first_warp, locate, spread, tile_items
+from swirlforge.runtime.schedule import first_warp, locate, spread, tile_items, tiles_of
+
+_CPU_TILES = 8
+"""A CPU's worker sums this many tiles before its atomics, at which the cores would otherwise queue."""
 
 
 class _Piece(Record):
@@ -35,7 +38,7 @@ class _Piece(Record):
     table: Ptr[F]
     inputs: Int
     eq: Ptr[E]
-    """From the piece's first chunk on, like `chunks`."""
+    """From the piece's first chunk on."""
     chunks: Int
     public_values: Ptr[F]
     weights: Ptr[E]
@@ -48,13 +51,16 @@ def evaluate_cosets(evaluator: Evaluator, l_skip: int, cosets: int, /, work: Ptr
     piece, item = locate(_Piece, work)
     size = 1 << l_skip
     rest, z = divmod(item, size)
-    tile, number = divmod(rest, piece.unit_count)
+    run, number = divmod(rest, piece.unit_count)
     unit = Unit.read(piece.units, number)
-    cells = piece.table.advance((tile * cosets + unit.point) * size + z, piece.inputs * lanes()) + lane()
     value = Var(E.of(0), varying=True)
-    for x in tile_items(tile, piece.chunks):
-        inputs = Inputs(F, lambda _, __, slot: cells[slot * lanes()], piece.public_values, piece.weights)
-        value.value = unit_sum(evaluator, unit, inputs) * piece.eq[x]
+    is_gpu = target().is_gpu
+    for tile in [run] if is_gpu else loop(run * _CPU_TILES, ((run + 1) * _CPU_TILES).min(tiles_of(piece.chunks))):
+        cells = piece.table.advance((tile * cosets + unit.point) * size + z, piece.inputs * lanes()) + lane()
+        for x in tile_items(tile, piece.chunks):
+            inputs = Inputs(F, lambda _, __, slot: cells[slot * lanes()], piece.public_values, piece.weights)
+            term = unit_sum(evaluator, unit, inputs) * piece.eq[x]
+            value.value = term if is_gpu else value.value + term
     accumulate(piece.sums.advance(unit.output * size + z, 4), value.value)
 
 
@@ -214,16 +220,16 @@ class BatchSkip:
         for batch in _batches(tile_words, tile_counts, table.words):
             extended, interpreted, kernels = [], [], []
             for t, first_tile, tiles, offset in batch:
-                trace = instance.traces[t]
+                trace, runs = instance.traces[t], tiles if device.target.is_gpu else -(-tiles // _CPU_TILES)
 
                 def row(units: Units) -> tuple[int, list[int]]:
-                    return tiles * units.length * size, _Piece.row(
+                    return runs * units.length * size, _Piece.row(
                         units=units.address,
                         unit_count=units.length,
                         table=table.at(offset),
                         inputs=trace.program.extended_inputs,
                         eq=after.eq.level(trace.shape.n) + E_BYTES * warp * first_tile,
-                        chunks=(1 << trace.shape.n) - warp * first_tile,
+                        chunks=min((1 << trace.shape.n) - warp * first_tile, warp * tiles),
                         public_values=trace.public_values,
                         weights=after.weights[t],
                         sums=sums.at(self._trace_words * t),

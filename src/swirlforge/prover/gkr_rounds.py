@@ -9,7 +9,7 @@ An *entry* is two nodes, (p0, q0) and (p1, q1). Four neighbouring lanes hold the
 
 from collections.abc import Callable, Iterator
 
-from swirlforge.compiler.control import SHUFFLE_LANES, barrier, lane, loop, shuffle, target, when, worker, workers
+from swirlforge.compiler.control import SHUFFLE_LANES, barrier, lane, loop, shuffle, target, when
 from swirlforge.compiler.kernel import kernel
 from swirlforge.compiler.memory import Ptr, shared_array
 from swirlforge.compiler.values import Int, Var, select
@@ -20,7 +20,7 @@ from swirlforge.kernels.sumcheck import bind
 from swirlforge.kernels.sums import launch_totals
 from swirlforge.kernels.tables import eq_at, eq_line, split_level
 from swirlforge.kernels.transcript import UNBALANCED_BUS, Channel
-from swirlforge.runtime.schedule import first_warp, mapped, spread
+from swirlforge.runtime.schedule import first_warp, mapped, own_run, spread
 
 MOST_LAYERS = 31
 
@@ -132,8 +132,7 @@ def gkr_passes(
     for round in loop(first_round, end_round, 2):
         nodes = Layer(Ptr(F, reading.value), size.value, form)
         entries = (nodes.nodes + (4 * NODE_RUN - 1)) // (4 * NODE_RUN) * 4 if binds else nodes.nodes // 2
-        tiles = (entries + (TILE - 1)) // TILE
-        share = (tiles + workers() - 1) // workers()
+        tiles = own_run((entries + (TILE - 1)) // TILE)
         pyramid = tables + _WINDOWS + (1 << _tile_variables(layer - round))
         batching = state[_LAMBDA]
         # Every summand is taken less that of the padding. The weights add up to 1, so it is added back once.
@@ -143,7 +142,7 @@ def gkr_passes(
         # their places. A CPU finishes a tile before the next, and so reads memory in order.
         loops: list[tuple[Iterator[Int], Callable[[Int], E]]] = [
             (spread(TILE), lambda within: (tables + round // 2 * _WINDOW)[within // 4]),
-            (loop(worker() * share, ((worker() + 1) * share).min(tiles)), pyramid.__getitem__),
+            (tiles, pyramid.__getitem__),
         ]
         order = 1 if target().is_gpu else -1
         (outer_items, outer_weight), (inner_items, inner_weight) = loops[::order]

@@ -92,7 +92,7 @@ class Leaves:
         launches: list[tuple[Launcher, Work]] = []
         interpreted = []
         for trace in instance.traces:
-            if compiled := trace.program.compiled_for(trace.shape.log_lifted_height):
+            if (compiled := trace.program.compiled_for(trace.shape.log_lifted_height)) and compiled.leaves:
                 launches += [(launch, device.work([row(trace, units)])) for launch, units in compiled.leaves]
             else:
                 interpreted.append(row(trace, trace.program.leaves))

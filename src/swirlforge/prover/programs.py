@@ -27,6 +27,7 @@ class Compiled:
     """Kernels traced for one AIR, each with the units that it evaluates."""
 
     leaves: list[tuple[Launcher, Units]]
+    """Without any, the interpreter makes the leaves."""
     skip: list[tuple[Launcher, Units]]
 
 

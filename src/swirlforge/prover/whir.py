@@ -4,7 +4,7 @@ f stays a list of coefficients, and the claim is kept as Σ_i f[i]·w[i]. In tha
 of a point z is z^i. So F's table is never built.
 """
 
-from swirlforge.compiler.control import lane, lanes, loop, when, worker, workers
+from swirlforge.compiler.control import lane, lanes, loop, when, worker
 from swirlforge.compiler.kernel import kernel
 from swirlforge.compiler.memory import Ptr, Record
 from swirlforge.compiler.values import Bool, Int, Var, Wide
@@ -20,7 +20,7 @@ from swirlforge.kernels.transcript import Channel
 from swirlforge.protocol.hashing import DIGEST_WORDS
 from swirlforge.prover.instance import E_WORDS, Instance, Workshop
 from swirlforge.runtime.device import Buffer
-from swirlforge.runtime.schedule import mapped, tile_items, tiles_of
+from swirlforge.runtime.schedule import mapped, own_tiles, tile_items, tiles_of
 from swirlforge.runtime.words import copy_words
 
 
@@ -75,7 +75,7 @@ def split_coefficients(count: Int, columns: Ptr[F], values: Ptr[E]) -> None:
 @kernel(8, cooperative=True)
 def send_dot(hasher: Hasher, /, memory: Ptr[F], left: Ptr[E], right: Ptr[E], count: Int, message: Ptr[E]) -> None:
     channel, running = Channel(hasher, memory), Var(E.of(0), varying=True)
-    for tile in loop(worker(), tiles_of(count), workers()):
+    for tile in own_tiles(tiles_of(count)):
         for index in tile_items(tile, count):
             running.value += left[index] * right[index]
     with launch_totals([running.value], channel.tally) as totals:

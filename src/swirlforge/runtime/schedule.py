@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import TypeVar
 
-from swirlforge.compiler.control import lane, lanes, loop, target, warp_sum, when, worker
+from swirlforge.compiler.control import lane, lanes, loop, target, warp_sum, when, worker, workers
 from swirlforge.compiler.memory import Ptr, Record
 from swirlforge.compiler.values import Int, Var, Wide, select
 
@@ -26,6 +26,17 @@ def tile_items(tile: Int, count: Int | int, width: int | None = None) -> Iterato
     index = tile * (width or lanes()) + lane()
     with when(index < count):
         yield index
+
+
+def own_run(tiles: Int) -> Iterator[Int]:
+    """This worker's even share of a launch's tiles, in one piece."""
+    share = (tiles + workers() - 1) // workers()
+    return loop(worker() * share, ((worker() + 1) * share).min(tiles))
+
+
+def own_tiles(tiles: Int) -> Iterator[Int]:
+    """A share in the order that memory serves best: a GPU's workers take turns, and a CPU prefetches a run."""
+    return loop(worker(), tiles, workers()) if target().is_gpu else own_run(tiles)
 
 
 def spread(count: Int | int, width: int | None = None) -> Iterator[Int]:
