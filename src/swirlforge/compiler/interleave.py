@@ -9,7 +9,7 @@ from heapq import heappop, heappush
 from swirlforge.compiler.ir import EFFECTS, Op
 from swirlforge.compiler.target import Target
 
-_WIDE_WINDOW, _NARROW_WINDOW = 200, 20
+_WIDE_WINDOW, _NARROW_WINDOW = 280, 20
 """How far an operation may move up, with AVX-512 and without. Further, too many values would leave the registers."""
 _STEP, _PRODUCT = 16, 24
 """Latencies, in the time that it takes to start one instruction. Twice the true ones did best."""
@@ -18,7 +18,7 @@ _IN_ORDER = EFFECTS | {"load", "var", "get"}
 
 
 def interleave(block: list[Op], target: Target) -> list[Op]:
-    window = _WIDE_WINDOW if "+avx512f" in target.features.split(",") else _NARROW_WINDOW
+    window = _WIDE_WINDOW if target.has_avx512 else _NARROW_WINDOW
     result, run = list[Op](), list[Op]()
     for op in block:
         if op.body is None and op.code not in ("exit_unless", "split"):

@@ -23,6 +23,10 @@ class Target:
         return self.arch.startswith("sm_")
 
     @property
+    def has_avx512(self) -> bool:
+        return "+avx512f" in self.features.split(",")
+
+    @property
     def overlaps_launches(self) -> bool:
         """Whether the GPU has programmatic dependent launch, which hides most of the gap between two kernels."""
         return self.is_gpu and int(self.arch.removeprefix("sm_")) >= 90

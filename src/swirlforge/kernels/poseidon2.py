@@ -4,7 +4,7 @@ The rounds are stated once, in `permute`. A *layout* says where the state lives 
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from importlib.resources import files
 from typing import Protocol, TypeVar
@@ -86,10 +86,29 @@ class InIntegers:
         self.state = list(state)
         self._substituted: Iterable[F] | None = None
         """S-boxes are traced only as the next layer takes them, so that its sums run beside their products."""
+        self._others: F | None = None
+        """The sum of all elements but the first, while the rest of an internal layer is still to come."""
 
-    def steps(self, count: int) -> Iterable[Int]:
+    def steps(self, count: int) -> Iterable[Int | int]:
+        if count != len(PARTIAL_CONSTANTS) or not target().has_avx512:
+            for step in self._rolled(0, count):
+                yield step
+                self._finish_internal_layer()
+            return
+        # With a register for each element, a layer is best finished beside the next round's S-box.
+        yield 0
+        assert self._others is not None
+        others = Var(self._others, varying=True)
+        for step in self._rolled(1, count):
+            self._others = others.value
+            yield step
+            others.value = self._others
+        self._others = others.value
+        self._finish_internal_layer()
+
+    def _rolled(self, start: int, stop: int) -> Iterable[Int]:
         cells = [Var(value, varying=True) for value in self.state]
-        for step in loop(0, count):
+        for step in loop(start, stop):
             self.state = [cell.value for cell in cells]
             yield step
             for cell, value in zip(cells, self.state, strict=True):
@@ -100,16 +119,26 @@ class InIntegers:
         self.state, self._substituted = external_layer(self._substituted or self.state), None
 
     def internal_layer(self) -> None:
-        # Element 0 is just leaving the S-box, and is the next to enter it, so it takes the shortest way.
-        first, others = self.state[0], pairwise_total(self.state[1:])
-        self.state = [others - first * (-1 - DIAGONAL[0]), *internal_layer(self.state, others + first)[1:]]
+        self._others = pairwise_total(self.state[1:])
 
     def substitute_all(self, round: Int | int) -> None:
         constants = self._full.array.advance(round, WIDTH).load(WIDTH)
         self._substituted = (sbox(value - constant) for value, constant in zip(self.state, constants, strict=True))
 
     def substitute_first(self, round: Int | int) -> None:
-        self.state[0] = sbox(self.state[0] - self._partial[round])
+        if self._others is None:
+            self.state[0] = sbox(self.state[0] - self._partial[round])
+        else:
+            self._finish_internal_layer(lambda others, first: sbox(others - self._partial[round] - first))
+
+    def _finish_internal_layer(self, new_first: Callable[[F, F], F] = F.__sub__) -> None:
+        """Element 0 is just leaving the S-box, and is the next to enter it, so it takes the shortest way."""
+        if (others := self._others) is not None:
+            first, self._others = self.state[0], None
+            self.state = [
+                new_first(others, first * (-1 - DIAGONAL[0])),
+                *internal_layer(self.state, others + first)[1:],
+            ]
 
 
 class InFloats:
