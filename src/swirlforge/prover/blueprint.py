@@ -31,8 +31,8 @@ _GPU_BUDGET, _CPU_BUDGET = 1000, 300
 _CHUNKS_PER_KERNEL = 16
 """At full size. Kernels compile in parallel, but each costs a launch and reads its columns from memory again."""
 _LARGEST_COMPILED_CHUNK = 20_000
-_MOST_CPU_LEAF_NODES = 500
-"""LLVM takes six times as long over a leaf's node as over others, and code that outgrows the cache beats no tape."""
+_MOST_CPU_LEAF_TERMS = 500
+"""LLVM takes six times as long over a term as over a node, and a tape adds up many terms as fast as their code does."""
 _NODES_WORTH_A_POOL = 30_000
 
 
@@ -134,7 +134,7 @@ def _bundles(subject: Subject) -> list[list[tuple[Group | None, Chunk]]]:
     skip = [(group, chunk) for group, chunk in plan.sum_chunks(budget) if group.cosets]
     if any(len(chunk.nodes) > _LARGEST_COMPILED_CHUNK for _, chunk in (*leaves, *skip)):
         return []
-    if not subject.is_gpu and sum(len(chunk.nodes) for _, chunk in leaves) > _MOST_CPU_LEAF_NODES:
+    if not subject.is_gpu and sum(len(terms) for _, chunk in leaves for terms in chunk.sums) > _MOST_CPU_LEAF_TERMS:
         leaves = []
     return [*_cut(leaves, _CHUNKS_PER_KERNEL * budget), *_cut(skip, _CHUNKS_PER_KERNEL * budget)]
 
