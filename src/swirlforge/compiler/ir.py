@@ -29,6 +29,7 @@ A *worker* is a group of lanes: a warp or a block of a GPU, or the vector lanes 
 | call_host | address, argument | on a CPU: the word that a C function of one 64-bit argument gives |
 | argument, return | (index); value | inside a subroutine |
 | barrier, warp_barrier, fence | | order memory within a worker, within a warp, across the device |
+| prefetch | base (words) | on a CPU: a hint that this address will be read, which may be any |
 | split | | on a CPU: ends a basic block of the emitted code |
 
 Field operations (type F) stay whole until `reductions.lower_field` turns them into integer ones.
@@ -106,7 +107,19 @@ class Program:
 
 
 EFFECTS = frozenset(
-    {"store", "atomic", "set", "exit_unless", "return", "barrier", "warp_barrier", "fence", "call_host", "split"}
+    {
+        "store",
+        "atomic",
+        "set",
+        "exit_unless",
+        "return",
+        "barrier",
+        "warp_barrier",
+        "fence",
+        "call_host",
+        "split",
+        "prefetch",
+    }
 )
 """Operations that stay even if nothing uses their result."""
 

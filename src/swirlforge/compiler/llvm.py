@@ -180,6 +180,9 @@ class _Emitter:
             text.lines.append(f"ret {self._vector(op.args[0])}")
         elif op.code == "fence":
             text.lines.append("fence seq_cst")
+        elif op.code == "prefetch":
+            base = text.convert("inttoptr", self._value(op.args[0]), "ptr")
+            text.prefetch(text.offset(base, "i32", op.attr), to_write=False)
         elif op.code == "split":
             # No launch has 0 workers, but LLVM cannot know, and so keeps the branch.
             end = text.fresh("L")

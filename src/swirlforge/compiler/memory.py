@@ -54,6 +54,11 @@ class Ptr(Generic[V]):
         index = None if self.index is None else self.index * (words_of(self.kind) // words_of(kind))
         return Ptr(kind, self.base, index, self.offset, self.array)
 
+    def prefetch(self) -> None:
+        """Have a CPU fetch the cache line of this address, less its index. It need not exist."""
+        if not tracing.get().program.target.is_gpu:
+            emit("prefetch", "void", self.base.op, attr=self.offset)
+
     def __getitem__(self, index: Int | int) -> V:
         return (self + index).load(1)[0]
 

@@ -12,7 +12,7 @@ from swirlforge.compiler.control import barrier, lane, lanes, loop, target, when
 from swirlforge.compiler.kernel import kernel
 from swirlforge.compiler.memory import Ptr, Record
 from swirlforge.compiler.values import Int, Var, Wide, select
-from swirlforge.kernels.evaluators import Evaluator, Inputs, Interpreter, Unit, unit_sum
+from swirlforge.kernels.evaluators import Evaluator, Index, Inputs, Interpreter, Unit, unit_sum
 from swirlforge.kernels.field import E, F, total
 from swirlforge.kernels.hashing import Hasher
 from swirlforge.kernels.skip import SkipRound, inverse_roots
@@ -57,8 +57,14 @@ def evaluate_cosets(evaluator: Evaluator, l_skip: int, cosets: int, /, work: Ptr
     is_gpu = target().is_gpu
     for tile in [run] if is_gpu else loop(run * _CPU_TILES, ((run + 1) * _CPU_TILES).min(tiles_of(piece.chunks))):
         cells = piece.table.advance((tile * cosets + unit.point) * size + z, piece.inputs * lanes()) + lane()
+
+        def cell(_: Index, __: Index, slot: Index) -> F:
+            # For the next point. Another core may have written it, and the hardware sees no stream here.
+            (cells.advance(1, piece.inputs * lanes()) + slot * lanes()).prefetch()
+            return cells[slot * lanes()]
+
         for x in tile_items(tile, piece.chunks):
-            inputs = Inputs(F, lambda _, __, slot: cells[slot * lanes()], piece.public_values, piece.weights)
+            inputs = Inputs(F, cell, piece.public_values, piece.weights)
             term = unit_sum(evaluator, unit, inputs) * piece.eq[x]
             value.value = term if is_gpu else value.value + term
     accumulate(piece.sums.advance(unit.output * size + z, 4), value.value)
