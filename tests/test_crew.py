@@ -3,6 +3,7 @@
 import _thread
 import gc
 import multiprocessing
+import signal
 import threading
 import time
 
@@ -38,8 +39,16 @@ def test_each_worker_runs_once_whether_the_helpers_watch_or_sleep(threads):
         time.sleep(0.02 * (number % 50 == 0))
 
 
+@pytest.fixture
+def interruptible():
+    """A shell's background job starts with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.parametrize("threads", [1, 3])
-def test_an_interrupt_ends_a_launch_and_leaves_no_thread_in_it(threads):
+def test_an_interrupt_ends_a_launch_and_leaves_no_thread_in_it(threads, interruptible):
     device, workers = CpuDevice(threads), 1 << 22
     visits, launch = device.zeros(workers), device.kernel(count_visits)
     seen = words_at(visits.address, workers)
