@@ -18,7 +18,7 @@ _IN_ORDER = EFFECTS | {"load", "var", "get"}
 
 
 def interleave(block: list[Op], target: Target) -> list[Op]:
-    window = _WIDE_WINDOW if target.has_avx512 else _NARROW_WINDOW
+    window = _WIDE_WINDOW if target.has("avx512f") else _NARROW_WINDOW
     result, run = list[Op](), list[Op]()
     for op in block:
         if op.body is None and op.code not in ("exit_unless", "split"):

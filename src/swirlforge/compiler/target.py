@@ -22,9 +22,9 @@ class Target:
     def is_gpu(self) -> bool:
         return self.arch.startswith("sm_")
 
-    @property
-    def has_avx512(self) -> bool:
-        return "+avx512f" in self.features.split(",")
+    def has(self, feature: str) -> bool:
+        """A CPU's feature, by LLVM's name."""
+        return f"+{feature}" in self.features.split(",")
 
     @property
     def overlaps_launches(self) -> bool:

@@ -168,4 +168,4 @@ def pinned(value: Real, pin: float, low: int, high: int) -> Column:
 
 def radix() -> Radix:
     """The one that suits the device. NEON's integer products accumulate, which makes them the shorter way there."""
-    return FloatRadix() if target().fast_f64 or "+fma" in target().features.split(",") else IntegerRadix()
+    return FloatRadix() if target().fast_f64 or target().has("fma") else IntegerRadix()

@@ -90,7 +90,7 @@ class InIntegers:
         """The sum of all elements but the first, while the rest of an internal layer is still to come."""
 
     def steps(self, count: int) -> Iterable[Int | int]:
-        if count != len(PARTIAL_CONSTANTS) or not target().has_avx512:
+        if count != len(PARTIAL_CONSTANTS) or not target().has("avx512f"):
             for step in self._rolled(0, count):
                 yield step
                 self._finish_internal_layer()
