@@ -11,6 +11,7 @@ from swirlforge.air.plan import Kind
 from swirlforge.compiler.control import barrier, lane, lanes, loop, target, when
 from swirlforge.compiler.kernel import kernel
 from swirlforge.compiler.memory import Ptr, Record
+from swirlforge.compiler.target import Target
 from swirlforge.compiler.values import Int, Var, Wide, select
 from swirlforge.kernels.evaluators import Evaluator, Index, Inputs, Interpreter, Unit, unit_sum
 from swirlforge.kernels.field import E, F, total
@@ -28,8 +29,10 @@ from swirlforge.prover.weights import weigh, weigh_terms
 from swirlforge.runtime.device import Buffer, Launcher, Work
 from swirlforge.runtime.schedule import first_warp, locate, spread, tile_items, tiles_of
 
-_CPU_TILES = 8
-"""A CPU's worker sums this many tiles before its atomics, at which the cores would otherwise queue."""
+
+def _run_length(machine: Target) -> int:
+    """How many tiles a worker sums before its atomics, at which a CPU's cores would otherwise queue."""
+    return 1 if machine.is_gpu else 8
 
 
 class _Piece(Record):
@@ -54,19 +57,20 @@ def evaluate_cosets(evaluator: Evaluator, l_skip: int, cosets: int, /, work: Ptr
     run, number = divmod(rest, piece.unit_count)
     unit = Unit.read(piece.units, number)
     value = Var(E.of(0), varying=True)
-    is_gpu = target().is_gpu
-    for tile in [run] if is_gpu else loop(run * _CPU_TILES, ((run + 1) * _CPU_TILES).min(tiles_of(piece.chunks))):
+    length = _run_length(target())
+    for tile in [run] if length == 1 else loop(run * length, ((run + 1) * length).min(tiles_of(piece.chunks))):
         cells = piece.table.advance((tile * cosets + unit.point) * size + z, piece.inputs * lanes()) + lane()
+        next_point = cells.advance(1, piece.inputs * lanes())
 
         def cell(_: Index, __: Index, slot: Index) -> F:
-            # For the next point. Another core may have written it, and the hardware sees no stream here.
-            (cells.advance(1, piece.inputs * lanes()) + slot * lanes()).prefetch()
+            # Another core may have written it, and the hardware sees no stream here.
+            (next_point + slot * lanes()).prefetch()
             return cells[slot * lanes()]
 
         for x in tile_items(tile, piece.chunks):
             inputs = Inputs(F, cell, piece.public_values, piece.weights)
             term = unit_sum(evaluator, unit, inputs) * piece.eq[x]
-            value.value = term if is_gpu else value.value + term
+            value.value = term if length == 1 else value.value + term
     accumulate(piece.sums.advance(unit.output * size + z, 4), value.value)
 
 
@@ -226,7 +230,7 @@ class BatchSkip:
         for batch in _batches(tile_words, tile_counts, table.words):
             extended, interpreted, kernels = [], [], []
             for t, first_tile, tiles, offset in batch:
-                trace, runs = instance.traces[t], tiles if device.target.is_gpu else -(-tiles // _CPU_TILES)
+                trace, runs = instance.traces[t], -(-tiles // _run_length(device.target))
 
                 def row(units: Units) -> tuple[int, list[int]]:
                     return runs * units.length * size, _Piece.row(
